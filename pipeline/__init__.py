@@ -1,0 +1,1 @@
+"""Batch k-means from one YAML file."""
