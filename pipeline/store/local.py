@@ -1,0 +1,103 @@
+"""Publishing on a disk, with renames and file locks."""
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from pipeline.store.folder import REPORT
+from pipeline.store.locks import clear_abandoned, flush, locked, owned_folder
+from pipeline.store.place import Place
+from pipeline.store.workspace import DRAFT_PREFIX, LATEST, REPLACING, Workspace
+
+
+class LocalWorkspace(Workspace):
+    def __init__(self, output: Path, hidden: Path) -> None:
+        super().__init__(Place(str(output)), Place(str(hidden)))
+        self._output, self._hidden, self._files = output, hidden, Path(self.files.address)
+
+    def exclusive(self) -> AbstractContextManager[None]:
+        return locked(self._output / f"{DRAFT_PREFIX}turn.lock")
+
+    def add_run(self, name: str, *, as_latest: bool) -> None:
+        link = self._hidden / LATEST
+        link.symlink_to(name)  # first, because it needs disk space and the renames do not
+        self._flush_files()
+        self._files.rename(self._output / name)
+        flush(self._output)
+        if as_latest:
+            link.replace(self._output / LATEST)
+            flush(self._output)
+
+    def remove_run(self, name: str) -> None:
+        with suppress(FileNotFoundError):
+            (self._output / name).rename(self._hidden / name)
+
+    def become_output(self) -> bool:
+        if self._hidden.parent == self._output:
+            return False
+        self._flush_files()
+        if not self._output.exists():
+            with suppress(OSError):  # an overlapping writer was first
+                self._files.rename(self._output)
+        flush(self._output.parent)
+        return not self._files.exists()
+
+    def replace_files(self) -> None:
+        self._flush_files()
+        names = sorted(os.listdir(self._files), key=lambda name: name == REPORT)
+        marker = self._output / REPLACING
+        moves = [(self._output / name, self._hidden / name) for name in reversed(names)]
+        moves += [(self._files / name, self._output / name) for name in names]
+        with ExitStack() as undo:
+            if not marker.exists():
+                undo.callback(marker.unlink, missing_ok=True)
+                marker.touch()
+            for source, target in moves:
+                undo.callback(_move_if_free, target, source)
+                _move_if_free(source, target)
+            undo.pop_all()
+        flush(self._output)
+        marker.unlink()
+
+    def _flush_files(self) -> None:
+        for folder, _, _ in os.walk(self._files):  # each file was flushed when it was closed
+            flush(Path(folder))
+
+
+def _move_if_free(source: Path, target: Path) -> None:
+    if os.path.lexists(source) and not os.path.lexists(target):
+        source.rename(target)
+
+
+@contextmanager
+def local_workspace(output: Path, run_id: str, *, whole: bool) -> Iterator[Workspace]:
+    """With `whole`, a missing output folder is drafted beside its place, to appear in one rename."""
+    if whole:
+        clear_abandoned(output.parent, DRAFT_PREFIX)
+    parent = output.parent if whole and not os.path.lexists(output) else output
+    with ExitStack() as stack:
+        while True:
+            _make_folders(parent, stack)
+            try:
+                hidden = stack.enter_context(owned_folder(parent, DRAFT_PREFIX, run_id))
+                break
+            except FileNotFoundError:
+                if os.path.lexists(parent):  # otherwise the run that made it has just failed, and removed it
+                    raise
+        (hidden / "files").mkdir()
+        yield LocalWorkspace(output, hidden)
+
+
+def _make_folders(folder: Path, stack: ExitStack) -> None:
+    """Makes what is missing of a path. Leaving the stack removes those folders again, if they are empty."""
+    missing = [path for path in (*reversed(folder.parents), folder) if not os.path.lexists(path)]
+    for path in missing:
+        stack.callback(_remove_if_empty, path)
+        path.mkdir(parents=True, exist_ok=True)
+        flush(path.parent)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

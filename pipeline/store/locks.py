@@ -1,0 +1,75 @@
+"""Local folders that belong to a process. The kernel frees a lock however its holder dies, which tells dead from live."""
+
+import fcntl
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from pipeline.store.place import storage_errors
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Holds a lock file, which exists only meanwhile. Without `wait`, raises BlockingIOError if it is taken."""
+    while True:
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o666)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+            if _still_names(path, descriptor):  # otherwise the last holder removed it while we waited
+                try:
+                    yield
+                finally:
+                    with suppress(OSError):
+                        path.unlink()
+                return
+        finally:
+            os.close(descriptor)
+
+
+def _still_names(path: Path, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(path.stat(), os.fstat(descriptor))
+    except FileNotFoundError:
+        return False
+
+
+@contextmanager
+def owned_folder(parent: Path, prefix: str, suffix: str, mode: int = 0o777) -> Iterator[Path]:
+    """A new folder that is removed on leaving or, if this process is killed, by the next one to use the prefix."""
+    clear_abandoned(parent, prefix)
+    folder = parent / (prefix + suffix)
+    with locked(folder.with_suffix(".lock")):
+        try:
+            folder.mkdir(mode)
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def clear_abandoned(parent: Path, prefix: str) -> None:
+    for folder in {path.with_suffix("") for path in parent.glob(f"{prefix}*")}:
+        with suppress(OSError), locked(folder.with_suffix(".lock"), wait=False):  # skips live ones, and other users'
+            shutil.rmtree(folder)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A private folder in the system's temporary one."""
+    with ExitStack() as stack:
+        with storage_errors("make a scratch folder in", os.getenv("TMPDIR", "the temporary folder (set TMPDIR)")):
+            parent = Path(tempfile.gettempdir())
+            folder = stack.enter_context(owned_folder(parent, "kmeans-scratch-", secrets.token_hex(8), mode=0o700))
+        yield folder
+
+
+def flush(path: Path) -> None:
+    """Waits until a file's bytes, or a folder's names, are on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,38 @@
+"""What publishing needs from a kind of storage."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+
+from pipeline.store.place import Place
+
+LATEST = "latest"
+DRAFT_PREFIX = ".kmeans-draft-"
+REPLACING = ".kmeans-replacing"  # present while files are swapped: those without a report are ours all the same
+
+
+class Workspace(ABC):
+    """One process's hidden folder, from which it changes an output folder. Whatever is left in it is rubbish."""
+
+    def __init__(self, output: Place, hidden: Place) -> None:
+        self.output, self.hidden = output, hidden
+        self.files = hidden / "files"
+
+    def become_output(self) -> bool:
+        """Turns the files into the output folder in one step, if it is new and the storage can."""
+        return False
+
+    @abstractmethod
+    def exclusive(self) -> AbstractContextManager[None]:
+        """Keeps other writers from changing the output folder. The methods below are called inside it."""
+
+    @abstractmethod
+    def add_run(self, name: str, *, as_latest: bool) -> None:
+        """Turns the files into a run folder."""
+
+    @abstractmethod
+    def remove_run(self, name: str) -> None:
+        """Takes a run folder away, so that nobody finds half of it."""
+
+    @abstractmethod
+    def replace_files(self) -> None:
+        """Puts the files into the output folder itself, in place of those of the same names."""
