@@ -1,82 +1,230 @@
-"""Every setting, with its default."""
+"""Every setting, with its default, its meaning and the rules between settings."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator, model_validator
+
+from pipeline.config.values import (
+    MAX_K,
+    Bytes,
+    Centroids,
+    ClusterCount,
+    Columns,
+    Count,
+    Encoding,
+    Locations,
+    Separator,
+    Share,
+    ShareBelowOne,
+    Text,
+    Texts,
+)
 
 MissingRule = Literal["impute", "drop", "error"]
 
+# The roles that a column cannot hold as well as the one named. Each lists only settings declared before it.
+_CLUSTERED = ("features", "categorical")
+_RIVAL_ROLES = {
+    "exclude": ("features",),
+    "categorical": ("exclude",),
+    "id": _CLUSTERED,
+    "keep": (*_CLUSTERED, "id"),
+    "label": (*_CLUSTERED, "id", "keep"),
+    "weight": (*_CLUSTERED, "id", "keep", "label"),
+}
+
+
+def _names(value: tuple[str, ...] | str | None) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else value or ()
+
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_means_defaults(cls, value: Any) -> Any:
+        return {} if value is None else value
 
 
 class Input(Section):
-    path: tuple[str, ...]
-    features: Literal["auto"] | tuple[str, ...] = "auto"
-    exclude: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    id: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
-    label: str | None = None
-    weight: str | None = None
-    missing: MissingRule | dict[str, MissingRule | float] = "impute"
-    na_values: tuple[str, ...] = ()
-    format: Literal["csv", "tsv", "parquet", "feather", "jsonl", "xlsx", "npy"] | None = None
-    delimiter: str | None = None
-    decimal: Literal[".", ","] | None = None
-    thousands: str | None = None
-    encoding: str | None = None
-    header_row: int | None = None
-    sheet: str | None = None
+    path: Locations = Field(description="A file, folder, glob or s3:// URL, or a list of them.")
+    features: Literal["auto"] | Columns = Field(
+        default="auto",
+        description="The columns to cluster. auto takes number, boolean and vector columns, but no identifiers.",
+    )
+    exclude: Columns = Field(default=(), description="Columns that auto leaves out.")
+    categorical: Columns = Field(
+        default=(), description="Text or coded columns to cluster as categories, added to features."
+    )
+    id: Columns = Field(default=(), description="Columns copied to the labels exactly as they are, never clustered.")
+    keep: Columns = Field(
+        default=(), description="Columns copied to the labels and profiled per cluster, never clustered."
+    )
+    label: Text | None = Field(
+        default=None, description="The column of known classes, used to evaluate and name clusters."
+    )
+    weight: Text | None = Field(default=None, description="The column of row weights.")
+    missing: MissingRule | dict[str, MissingRule | float] = Field(
+        default="impute",
+        description="What a gap in a feature does: impute (the training mean), drop (the row) or error. "
+        "Or a rule per column, where a number fills the gap.",
+    )
+    na_values: Texts = Field(default=(), description="Cell values that mean missing, beyond the usual spellings.")
+    format: Literal["csv", "tsv", "parquet", "feather", "jsonl", "xlsx", "npy"] | None = Field(
+        default=None, description="csv, tsv, parquet, feather, jsonl, xlsx or npy, when the file name does not tell."
+    )
+    delimiter: Separator | None = Field(
+        default=None, description="The character between cells, or the word tab or space."
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark: '.' or ','.")
+    thousands: Separator | None = Field(default=None, description="The character between groups of digits.")
+    encoding: Encoding | None = Field(default=None, description="The text encoding, such as utf-8 or cp1252.")
+    header_row: int | None = Field(
+        default=None, ge=0, description="The line of column names, counted from 1. 0: no header."
+    )
+    sheet: Text | None = Field(default=None, description="The name of the sheet to read, if not the first.")
+
+    @field_validator(*_RIVAL_ROLES)
+    @classmethod
+    def _one_role_per_column(cls, value: Any, info: ValidationInfo) -> Any:
+        for rival in _RIVAL_ROLES[str(info.field_name)]:
+            taken = info.data.get(rival)
+            if taken != "auto" and (shared := set(_names(value)) & set(_names(taken))):
+                raise ValueError(f"{min(shared)!r} is also under input.{rival}. Give each column one role.")
+        return value
+
+    @field_validator("thousands")
+    @classmethod
+    def _differs_from_decimal(cls, mark: str | None, info: ValidationInfo) -> str | None:
+        if mark is not None and mark == info.data.get("decimal"):
+            raise ValueError("must differ from input.decimal.")
+        return mark
+
+    @model_validator(mode="after")
+    def _something_to_cluster(self) -> Self:
+        if not self.features and not self.categorical:
+            raise ValueError("features is empty. List the columns to cluster, or write auto.")
+        return self
 
 
 class Split(Section):
-    test_size: float = 0.0
+    test_size: ShareBelowOne = Field(
+        default=0.0, description="The share of rows held out from fitting, such as 0.3 or 30%."
+    )
 
 
 class Scale(Section):
-    method: Literal["standard", "minmax", "robust", "none"] = "standard"
-    log: tuple[str, ...] = ()
+    method: Literal["standard", "minmax", "robust", "none"] = Field(
+        default="standard",
+        description="standard, minmax, robust or none. Vector, boolean and 0/1 columns are never rescaled.",
+    )
+    log: Columns = Field(default=(), description="Skewed columns to pass through log1p before scaling.")
 
 
 class KRange(Section):
-    min: int = 2
-    max: int
+    min: int = Field(default=2, ge=2, le=MAX_K, description="The fewest clusters to try.")
+    max: int = Field(ge=2, le=MAX_K, description="The most clusters to try.")
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min > self.max:
+            raise ValueError(f"min ({self.min}) is above max ({self.max}).")
+        return self
 
 
 class KMeans(Section):
-    k: Literal["auto"] | int | KRange = "auto"
-    metric: Literal["auto", "euclidean", "cosine"] = "auto"
-    init: Literal["k-means++", "random", "previous"] | tuple[tuple[float, ...], ...] = "k-means++"
-    search: Literal["auto", "none", "thorough"] = "auto"
-    max_iter: int = 300
-    tol: float = 1e-4
-    trace: bool = False
+    k: Literal["auto"] | ClusterCount | KRange = Field(
+        default="auto",
+        description="The number of clusters, a range to choose from such as {min: 2, max: 60}, "
+        "or auto (2 to 20; fewer on a small table, more for embeddings).",
+    )
+    metric: Literal["auto", "euclidean", "cosine"] = Field(
+        default="auto",
+        description="euclidean or cosine. auto is cosine when the only feature is a vector of 32 or more.",
+    )
+    init: Literal["k-means++", "random", "previous"] | Centroids = Field(
+        default="k-means++",
+        description="The start: k-means++, random, previous (the latest run's centroids), "
+        "or a list of centroids in original units, which also sets k.",
+    )
+    search: Literal["auto", "none", "thorough"] = Field(
+        default="auto",
+        description="The effort spent on leaving local optima: auto, none (one plain Lloyd run) or thorough. "
+        "auto is none when init gives centroids.",
+    )
+    max_iter: Count = Field(default=300, description="The most Lloyd iterations.")
+    tol: ShareBelowOne = Field(
+        default=1e-4,
+        description="Stop when an iteration lowers the training inertia by less than this share. "
+        "0 runs until no label changes.",
+    )
+    trace: bool = Field(default=False, description="Keep every iteration's distances for explain. For small inputs.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _centroids_set_k(cls, value: Any) -> Any:
+        is_given = isinstance(value, dict) and isinstance(value.get("init"), list | tuple) and value["init"]
+        return {**value, "k": len(value["init"])} if is_given and value.get("k", "auto") == "auto" else value
+
+    @field_validator("init")
+    @classmethod
+    def _agrees_with_k(cls, init: Any, info: ValidationInfo) -> Any:
+        if isinstance(init, tuple) and info.data.get("k", len(init)) != len(init):
+            raise ValueError(f"the number of centroids is {len(init)}. Set kmeans.k to that, or leave it out.")
+        return init
 
 
 class Engine(Section):
-    name: Literal["local", "dask", "gpu"] = "local"
-    threads: Literal["auto"] | int = "auto"
-    memory: Literal["auto"] | int = "auto"
-    scheduler: str | None = None
+    name: Literal["local", "dask", "gpu"] = Field(
+        default="local", description="Where the work runs: local, dask or gpu."
+    )
+    threads: Literal["auto"] | Annotated[int, Field(ge=1, le=1024)] = Field(
+        default="auto", description="The number of threads. auto honours container quotas."
+    )
+    memory: Literal["auto"] | Bytes = Field(
+        default="auto",
+        description="The most the process may use, such as 512MB or 2GiB. Beyond it, rows stream from disk.",
+    )
+    scheduler: Text | None = Field(
+        default=None, description="The address of a Dask scheduler. null starts a local cluster."
+    )
+
+    @field_validator("scheduler")
+    @classmethod
+    def _needs_dask(cls, address: str | None, info: ValidationInfo) -> str | None:
+        if address is not None and info.data.get("name", "dask") != "dask":
+            raise ValueError("only Dask uses a scheduler. Set engine.name to dask, or this to null.")
+        return address
 
 
 class Checks(Section):
-    min_rows: int | None = None
-    min_cluster_share: float | None = None
-    min_silhouette: float | None = None
-    max_missing_share: float | None = None
-    max_reassigned: float | None = None
-    max_drift: float | None = None
-    baseline: str | None = None
+    min_rows: int | None = Field(default=None, ge=0, description="The fewest rows.")
+    min_cluster_share: Share | None = Field(
+        default=None, description="The least share of rows in the smallest cluster."
+    )
+    min_silhouette: float | None = Field(default=None, ge=-1, le=1, description="The lowest silhouette, from -1 to 1.")
+    max_missing_share: Share | None = Field(
+        default=None, description="The largest share of missing cells in any one feature."
+    )
+    max_reassigned: Share | None = Field(
+        default=None, description="The largest share of rows that the previous model labels differently."
+    )
+    max_drift: float | None = Field(
+        default=None,
+        ge=0,
+        description="The largest population stability index, net of sampling noise, over cluster shares and features.",
+    )
+    baseline: Text | None = Field(
+        default=None, description="The run to measure drift against, in place of the previous one."
+    )
 
 
 class Output(Section):
-    dir: str = ""
-    html: bool = True
-    stable_ids: bool = True
-    keep_runs: Literal["all"] | int = "all"
+    dir: Text = Field(default="", description="The folder or s3:// URL for runs. A config given as a dict must set it.")
+    html: bool = Field(default=True, description="Write report.html.")
+    stable_ids: bool = Field(default=True, description="Number the clusters to match the previous run's.")
+    keep_runs: Literal["all"] | Count = Field(default="all", description="How many runs to keep, or all.")
 
 
 class Config(Section):
@@ -84,7 +232,7 @@ class Config(Section):
     split: Split = Split()
     scale: Scale = Scale()
     kmeans: KMeans = KMeans()
-    seed: int = 0
+    seed: int = Field(default=0, ge=0, le=2**63 - 1, description="Decides the split and every other random choice.")
     engine: Engine = Engine()
     checks: Checks = Checks()
     output: Output = Output()
