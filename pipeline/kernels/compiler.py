@@ -1,0 +1,61 @@
+"""How kernels are compiled and cached."""
+
+import contextlib
+import functools
+import hashlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+
+log = logging.getLogger(__name__)
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """An entry point from Python, compiled on its first call and cached on disk."""
+    dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel. It cannot allocate, which keeps reference counting out of the hot loops."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, njit(forceinline=True, error_model="numpy", **options)(function))
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        # numba watches only the kernel's own file, and would keep stale copies of parts inlined from others.
+        self._cache_file._source_stamp = _package_digest()
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba's version first imports its whole compiler and scipy.linalg. Finished code needs only the runtime.
+        rtsys.initialize(context)
+        with contextlib.suppress(OSError):
+            if compiled := self._load_overload(signature, context):
+                return compiled
+        _announce_compiling()
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with contextlib.suppress(OSError):  # A full cache folder costs time only.
+            super().save_overload(signature, compiled)
+
+
+@functools.cache
+def _package_digest() -> bytes:
+    sources = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).digest()
+
+
+@functools.cache
+def _announce_compiling() -> None:
+    log.info("Compiling kernels for this CPU; later runs reuse them")

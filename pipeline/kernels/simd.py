@@ -1,0 +1,189 @@
+"""Short vectors for numba. LLVM maps them to AVX-512, AVX2 or NEON registers, so there is one version of each kernel.
+
+Two shapes are used. *Lanes* are float32 and hold one feature of many rows. An *octet* is float64 and holds eight
+features of one row. Offsets count elements from the start of a C-contiguous array and are not checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+_CPU_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
+LANES = 32 if "+avx512f" in _CPU_FEATURES else 16  # two registers on x86, so eight sums are in flight at once
+OCTET = 8
+_INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):  # type: ignore[misc]
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(name=f"Vector({dtype}, {count})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), vector.count))
+
+
+_LANES, _OCTET = Vector(types.float32, LANES), Vector(types.float64, OCTET)
+
+
+def _operation(result: Callable[..., Any], emit: Callable[..., Any], *arguments: Any) -> Any:
+    """What an intrinsic returns: its signature, and how to emit it given the IR builder and the argument values."""
+    return result(*arguments), lambda _context, builder, _signature, values: emit(builder, *values)
+
+
+def _shuffle(builder: Any, a: Any, b: Any, picks: Any) -> Any:
+    return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(picks))(list(picks)))
+
+
+def _broadcast(builder: Any, scalar: Any, count: int) -> Any:
+    first = builder.insert_element(ir.VectorType(scalar.type, count)(ir.Undefined), scalar, _INT32(0))
+    return _shuffle(builder, first, first, [0] * count)
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    name = name.format(f"v{result.count}{result.element.intrinsic_name}")
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any, count: int) -> tuple[Any, Any]:
+    stored = ir.VectorType(context.get_value_type(array_type.dtype), count)
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [offset]), stored.as_pointer()), stored
+
+
+def _loader(vector: Vector) -> Any:
+    @intrinsic  # type: ignore[untyped-decorator]
+    def load(_: Any, array: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+            address, stored = _address(context, builder, array, *values, vector.count)  # type: ignore[call-arg]
+            return builder.fpext(builder.load(address, align=4, typ=stored), context.get_value_type(vector))
+
+        return vector(array, types.intp), emit
+
+    return load
+
+
+def _filler(vector: Vector) -> Any:
+    @intrinsic  # type: ignore[untyped-decorator]
+    def fill(_: Any, value: Any) -> Any:
+        return _operation(vector, lambda builder, scalar: _broadcast(builder, scalar, vector.count), vector.dtype)
+
+    return fill
+
+
+load_lanes, load_octet = _loader(_LANES), _loader(_OCTET)
+lanes_of, octet_of = _filler(_LANES), _filler(_OCTET)
+
+
+@intrinsic
+def load_up_to(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """An octet of which at most `count` elements are read. The rest are zero."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        address, stored = _address(context, builder, array, values[0], values[1], OCTET)
+        result = cgutils.alloca_once(builder, stored)
+        with builder.if_else(builder.icmp_signed(">=", values[2], values[2].type(OCTET))) as (whole, partial):
+            with whole:  # Masked loads are slow on Arm.
+                builder.store(builder.load(address, align=4, typ=stored), result)
+            with partial:
+                limit = _broadcast(builder, builder.trunc(values[2], _INT32), OCTET)
+                wanted = builder.icmp_signed("<", limit.type(list(range(OCTET))), limit)
+                loaded = _call(builder, "llvm.masked.load.{}.p0", stored, address, _INT32(4), wanted, stored(None))
+                builder.store(loaded, result)
+        return builder.fpext(builder.load(result), context.get_value_type(_OCTET))
+
+    return _OCTET(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Write a vector, rounding it to the array's precision."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        address, stored = _address(context, builder, array, values[0], values[1], vector.count)
+        builder.store(builder.fptrunc(values[2], stored), address, align=4)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, fused where the CPU can."""
+    return _operation(a, lambda builder, *values: _call(builder, "llvm.fmuladd.{}", values[0].type, *values), a, a, a)
+
+
+@intrinsic
+def root(_: Any, a: Any) -> Any:
+    return _operation(a, lambda builder, value: _call(builder, "llvm.sqrt.{}", value.type, value), a)
+
+
+@intrinsic
+def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """Element by element, `then if a < b else otherwise`. A NaN takes `otherwise`."""
+
+    def emit(builder: Any, x: Any, y: Any, *choices: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", x, y), *choices)
+
+    return _operation(a, emit, a, a, a, a)
+
+
+@intrinsic
+def bits_less(_: Any, a: Any, b: Any) -> Any:
+    """An integer whose bit i is set where a[i] < b[i]."""
+
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("<", x, y), ir.IntType(a.count)), ir.IntType(64))
+
+    return _operation(types.int64, emit, a, a)
+
+
+@intrinsic
+def total(_: Any, a: Any) -> Any:
+    """The sum of a vector's elements, added in a fixed order."""
+
+    def emit(builder: Any, value: Any) -> Any:
+        while (count := value.type.count) > 1:
+            halves = (_shuffle(builder, value, value, half) for half in (range(count // 2), range(count // 2, count)))
+            value = builder.fadd(*halves)
+        return builder.extract_element(value, _INT32(0))
+
+    return _operation(a.dtype, emit, a)
+
+
+@intrinsic
+def transpose_octets(_: Any, array: Any, offset: Any) -> Any:
+    """In place, turn LANES runs of eight float32 values into eight runs of LANES."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        first, stored = _address(context, builder, array, values[0], values[1], LANES)
+        addresses = [builder.gep(first, [_INT32(i)], source_etype=stored) for i in range(OCTET)]
+        vectors = [builder.load(address, align=4, typ=stored) for address in addresses]
+        for _ in range(3):  # Each round of unzipping sorts by one bit of the position within the octet.
+            pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+            vectors = [_shuffle(builder, a, b, range(odd, 2 * LANES, 2)) for odd in (0, 1) for a, b in pairs]
+        for vector, address in zip(vectors, addresses, strict=True):
+            builder.store(vector, address, align=4)
+
+    return types.void(array, types.intp), emit
+
+
+def _define_operator(symbol: Any, instruction: str) -> None:
+    @intrinsic  # type: ignore[untyped-decorator]
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        return _operation(a, lambda builder, x, y: getattr(builder, instruction)(x, y), a, a)
+
+    overload(symbol)(lambda a, b: (lambda a, b: apply(a, b)) if isinstance(a, Vector) else None)
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")

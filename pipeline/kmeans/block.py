@@ -1,0 +1,180 @@
+"""A block of rows in scaled space, and what one pass over it yields."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import NamedTuple, Protocol, Self, TypeVar
+
+import numpy as np
+
+from pipeline.arrays import Floats, Ints
+from pipeline.kernels import nearest
+from pipeline.kernels.centroids import group_neighbours
+from pipeline.kernels.rows import Rows, padded, squared_distances_to
+from pipeline.kernels.screen import STRIDE
+from pipeline.kernels.simd import OCTET
+
+Result = TypeVar("Result")
+ALL_ONES = np.empty(0)
+NO_BOUNDS, NO_CENTROIDS = np.empty((0, 0), np.float32), np.empty((0, 0))
+PRUNING_PAYS = 2000  # multiply-adds per row above which keeping bounds is cheaper than screening every centroid
+
+
+@dataclass(slots=True)
+class Totals:
+    """Per cluster: the weighted sums of its rows, their weight, their squared error and their count."""
+
+    tally: Floats
+    width: int
+
+    @property
+    def sums(self) -> Floats:
+        return self.tally[:, : self.width]
+
+    @property
+    def weights(self) -> Floats:
+        return self.tally[:, nearest.WEIGHT]
+
+    @property
+    def errors(self) -> Floats:
+        return self.tally[:, nearest.ERROR]
+
+    @property
+    def counts(self) -> Ints:
+        return self.tally[:, nearest.COUNT].astype(np.int64)
+
+    @property
+    def has_ties(self) -> bool:
+        return bool(self.tally[:, nearest.TIES].any())
+
+    @property
+    def inertia(self) -> float:
+        return float(self.errors.sum())
+
+    def means(self, otherwise: Floats) -> Floats:
+        """Each cluster's mean, or its row of `otherwise` if it is empty."""
+        weights = self.weights[:, None]
+        means: Floats = np.divide(self.sums, weights, out=otherwise.copy(), where=weights > 0)
+        return means
+
+    def __add__(self, other: Self) -> "Totals":
+        return Totals(self.tally + other.tally, self.width)
+
+
+class Assignment(NamedTuple):
+    """The arrays belong to the block, and its next pass may overwrite them."""
+
+    labels: Ints
+    squared: Floats
+    totals: Totals
+
+
+class Block:
+    """Some rows, with whatever speeds up the next pass over them. `key` seeds the random choices among them."""
+
+    def __init__(self, rows: Rows, key: int = 0) -> None:
+        self.rows, self.key = rows, key
+        self._memory: tuple[nearest.Bounds, Ints, Floats] | None = None
+
+    @classmethod
+    def of(cls, points: Floats, weight: Floats = ALL_ONES, key: int = 0) -> Self:
+        """A block of points that need no scaling."""
+        width = points.shape[1]
+        return cls(Rows(points, padded(np.zeros(width)), padded(np.ones(width)), ALL_ONES, weight), key)
+
+    def __len__(self) -> int:
+        return len(self.rows.values)
+
+    @property
+    def width(self) -> int:
+        return int(self.rows.values.shape[1])
+
+    @property
+    def weights(self) -> Floats:
+        return self.rows.weight if self.rows.weight.size else np.ones(len(self))
+
+    def weigh(self, values: Floats) -> Floats:
+        return values * self.rows.weight if self.rows.weight.size else values
+
+    def take(self, which: Ints | slice) -> Rows:
+        values, offset, factor, gain, weight = self.rows
+        gain, weight = (column[which] if column.size else column for column in (gain, weight))
+        return Rows(values[which], offset, factor, gain, weight)
+
+    def points(self, which: Ints | slice = slice(None)) -> Floats:
+        """Rows in scaled space, bit for bit as the kernels compute them."""
+        values, offset, factor, gain, _ = self.take(which)
+        scaled = (values - offset[: self.width]) * factor[: self.width]
+        return scaled * gain[:, None] if gain.size else scaled
+
+    def squared_distances(self, points: Floats, labels: Ints) -> Floats:
+        """From each row to `points[label]`."""
+        squared = np.empty(len(self))
+        squared_distances_to(self.rows, padded(points), labels, squared)
+        return squared
+
+    def assign(self, centroids: Floats, rank: Ints | None = None, *, once: bool = False) -> Assignment:
+        """Each row's nearest centroid. Ties go to the lowest `rank`, by default the first.
+
+        `once` says that no similar centroids will follow, so no bounds are worth keeping.
+        """
+        k, centroids = len(centroids), padded(centroids)
+        in_order = np.arange(k, dtype=np.int32)
+        groups = 0 if once else bound_groups(k, self.width)
+        if groups and self._memory and len(self._memory[0].order) == k:
+            (bounds, labels, squared), self._memory = self._memory, None
+        else:
+            labels, squared = np.empty(len(self), np.int32), np.empty(len(self))
+            bounds = self._fresh_bounds(centroids, groups) if groups else _no_bounds(in_order)
+        tally = np.zeros((k, centroids.shape[1] + 4))
+        rank = in_order if rank is None else rank.astype(np.int32)
+        nearest.assign_rows(self.rows, self._origin, centroids, rank, bounds, labels, squared, tally)
+        if groups:
+            self._memory = nearest.Bounds(*bounds[:3], centroids), labels, squared
+        return Assignment(labels, squared, Totals(tally, self.width))
+
+    def _fresh_bounds(self, centroids: Floats, groups: int) -> nearest.Bounds:
+        order = np.arange(len(centroids), dtype=np.int32)
+        size = -(-len(order) // (groups * STRIDE)) * STRIDE
+        group_neighbours(centroids, size, order)
+        return nearest.Bounds(order, size, np.zeros((len(self), groups), np.float32), NO_CENTROIDS)
+
+    @cached_property
+    def _origin(self) -> Floats:
+        spread_out = np.sort(self.points(slice(None, None, len(self) // 31 + 1)), axis=0)
+        return padded(spread_out[len(spread_out) // 2] if len(self) else np.zeros(self.width))
+
+
+def bound_groups(k: int, width: int) -> int:
+    """How many bounds each row keeps: none where they would not pay, and never more than a few dozen."""
+    if k < 24 or k * (width + 6) < PRUNING_PAYS:
+        return 0
+    return min(max(min(k // 8, width) // OCTET, 1) * OCTET, nearest.MAX_GROUPS)
+
+
+def _no_bounds(order: Ints) -> nearest.Bounds:
+    return nearest.Bounds(order, len(order) + STRIDE, NO_BOUNDS, NO_CENTROIDS)
+
+
+class Blocks(Protocol):
+    """Rows in a fixed order of blocks. An engine decides where they live."""
+
+    spherical: bool  # the rows have unit length, and so must the centroids
+
+    def map(self, function: Callable[[Block], Result]) -> Iterable[Result]:
+        """The function's result for each block, in order."""
+
+    def hold(self, blocks: Sequence[Block]) -> "Blocks":
+        """Keep a few more blocks, such as a sample, where many short passes over them are cheapest."""
+
+
+def totals_of(blocks: Blocks, centroids: Floats, rank: Ints | None = None) -> Totals:
+    """One pass over every row."""
+    return reduce(operator.add, blocks.map(lambda block: block.assign(centroids, rank).totals))
+
+
+def block_rows(width: int) -> int:
+    """Rows per block. It depends on the width alone, so sums are added in the same order on any machine."""
+    cells = 2**21 if width <= 256 else 2**23
+    return min(max(1 << max(cells // max(width, 1), 1).bit_length() - 1, 1024), 2**18 if width <= 256 else 2**13)

@@ -1,0 +1,146 @@
+"""From blocks of training rows to centroids: sample, seed, search, then Lloyd's iterations on every row."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from pipeline.arrays import Floats
+from pipeline.errors import InputError
+from pipeline.kmeans import seeding
+from pipeline.kmeans.block import Blocks
+from pipeline.kmeans.lloyd import Descent, Solution, lloyd
+from pipeline.kmeans.sample import Sample, pass_work, sample_by_error, uniform_sample, with_distinct_rows
+from pipeline.kmeans.search import Search
+from pipeline.kmeans.sweep import Reason, Sweep, sweep
+
+AUTO_MAX_K, EMBEDDING_MAX_K = 20, 1024
+WORK_PER_CLUSTER = 3e6
+THOROUGH_GENERATIONS = 15
+
+
+class Training(NamedTuple):
+    blocks: Blocks
+    rows: int
+    width: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    k: int | range | None  # None chooses k, and the range to choose from
+    init: Literal["k-means++", "random"] | Floats = "k-means++"
+    search: Literal["auto", "none", "thorough"] = "auto"
+    max_iter: int = 300
+    tol: float = 1e-4
+    seed: int = 0
+    embeddings: bool = False
+    watch: Callable[[Solution], None] = lambda solution: None  # sees the start, and each full iteration
+
+
+@dataclass(frozen=True)
+class Fit:
+    descent: Descent
+    k_reason: Reason = "given"
+    sweep: Sweep | None = None
+
+    @property
+    def solution(self) -> Solution:
+        return self.descent.solution
+
+
+def fit(training: Training, plan: Plan) -> Fit:
+    if isinstance(plan.init, np.ndarray):
+        plan = replace(plan, k=len(plan.init), search="none" if plan.search == "auto" else plan.search)
+    if isinstance(plan.k, int):
+        return Fit(refine(training, plan, _starting_centroids(training, plan, plan.k)))
+    curve = _sweep(training, plan)
+    k, reason = _choose_k(curve, plan)
+    if k not in curve.solutions:
+        k = with_distinct_rows(training.blocks, uniform_sample(training.blocks, training.rows, 40 * k, k, 0), k)[1]
+    swept = curve.solutions[k].centroids if k in curve.solutions and plan.search != "none" else plan.init
+    return Fit(refine(training, plan, _starting_centroids(training, replace(plan, init=swept), k)), reason, curve)
+
+
+def refine(training: Training, plan: Plan, start: Floats) -> Descent:
+    return lloyd(training.blocks, start, plan.max_iter, plan.tol, plan.watch)
+
+
+def _starting_centroids(training: Training, plan: Plan, k: int) -> Floats:
+    rng = np.random.default_rng(plan.seed)
+    if isinstance(plan.init, np.ndarray) and plan.search == "none":
+        glance = uniform_sample(training.blocks, training.rows, 4 * k + 100, k, plan.seed)
+        _require_distinct(with_distinct_rows(training.blocks, glance, k)[1], k)
+        return plan.init
+    sample, distinct = with_distinct_rows(training.blocks, _sample(training, plan, k, rng), k)
+    _require_distinct(distinct, k)
+    search = Search(sample, rng)
+    if isinstance(plan.init, np.ndarray):
+        start = search.descend(plan.init)
+    elif plan.init == "random":
+        seeds = seeding.random_rows(sample, k, rng)
+        if plan.search == "none":
+            return seeds
+        start = search.descend(seeds)
+    elif plan.search == "none":
+        return _exactly(k, seeding.plus_plus(sample, k, rng, rounds=32))
+    else:
+        start = search.start(k)
+    budget = _budget(training, k)
+    best = search.improve(start, budget)
+    if plan.search == "thorough":
+        best = search.evolve(best, budget * 1.5, THOROUGH_GENERATIONS)
+    return _exactly(k, best.centroids)
+
+
+def _exactly(k: int, centroids: Floats) -> Floats:
+    """Rounding can leave the seeding short of k. Copies make empty clusters, which Lloyd's iterations reseed."""
+    return np.resize(centroids, (k, centroids.shape[1]))
+
+
+def _budget(training: Training, k: int) -> float:
+    """The work that a search may take: some per cluster, more on a small table, and a few full passes' worth."""
+    small_table = 1 + 3000 / (training.rows + 100)
+    return k * WORK_PER_CLUSTER * small_table + 3 * pass_work(training.rows, training.width, k)
+
+
+def _sample(training: Training, plan: Plan, k: int, rng: np.random.Generator) -> Sample:
+    blocks, rows, width = training
+    wanted = max(200 * k, min(max(rows // 100, 6000), 50_000)) * (10 if plan.search == "thorough" else 1)
+    size = max(min(wanted, 2**23 // width), 32 * k)
+    if rows <= 1.6 * size:
+        return uniform_sample(blocks, rows, rows, k, plan.seed)
+    pilot = uniform_sample(blocks, rows, max(size // 4, 2000), k, plan.seed)
+    if not len(pilot):  # Nearly every weight is zero.
+        return uniform_sample(blocks, rows, rows, k, plan.seed)
+    rough = seeding.plus_plus(pilot, min(k, 256), rng, rounds=2)
+    return sample_by_error(blocks, pilot, rough, size, k, plan.seed)
+
+
+def _sweep(training: Training, plan: Plan) -> Sweep:
+    assert not isinstance(plan.k, int)
+    wanted = plan.k or range(2, min(max(round(math.sqrt(training.rows)), 2), AUTO_MAX_K) + 1)
+    rng = np.random.default_rng(plan.seed)
+    sample, distinct = with_distinct_rows(training.blocks, _sample(training, plan, wanted[-1], rng), wanted[-1] + 1)
+    if plan.k:
+        _require_distinct(distinct, wanted[0])
+    candidates = range(min(wanted[0], distinct), min(wanted[-1], distinct) + 1)
+    effort = {"none": 0, "auto": 1, "thorough": 20}[plan.search]
+    return sweep(Search(sample, rng), candidates, distinct, training.rows, effort * WORK_PER_CLUSTER)
+
+
+def _choose_k(curve: Sweep, plan: Plan) -> tuple[int, Reason]:
+    if peak := curve.peak():
+        return peak, "peak"
+    if plan.embeddings and plan.k is None:
+        return min(round(math.sqrt(curve.rows)), EMBEDDING_MAX_K), "square_root"
+    return curve.elbow(), "elbow"
+
+
+def _require_distinct(distinct: int, k: int) -> None:
+    if distinct < k:
+        raise InputError(
+            f"k is {k}, but the training data has only {distinct} distinct row{'s' * (distinct != 1)}. "
+            "Lower kmeans.k, or set it to auto."
+        )

@@ -1,0 +1,86 @@
+"""Choosing k: one solution per k, each grown from the last."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from pipeline.kmeans.lloyd import Solution, solution_at
+from pipeline.kmeans.sample import Sample
+from pipeline.kmeans.search import Search, better
+
+Reason = Literal["given", "peak", "elbow", "square_root", "previous"]
+SHARP_BEND = 6  # the last cluster gained this many times what the next one does
+CLEAN_CUT = 0.88  # share of the variance across a cut that it explains: 0.64 in a bell, 0.75 in a uniform slab
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """`solutions` has a k beyond either end of `candidates` where it can, to tell a peak from a slope."""
+
+    solutions: dict[int, Solution]
+    candidates: range
+    total: float  # the inertia at k=1
+    rows: int
+    falls_in_two: bool  # the index misses two long blobs side by side, which is what standardising makes of round ones
+
+    def calinski_harabasz(self, k: int, inertia: float | None = None) -> float:
+        inertia = self.solutions[k].inertia if inertia is None else inertia
+        if k == 1 or k >= self.rows:
+            return np.nan
+        return (self.total - inertia) / inertia * (self.rows - k) / (k - 1) if inertia > self.total * 1e-24 else np.inf
+
+    def peak(self) -> int | None:
+        """The highest clear peak of the Calinski-Harabasz index: one where the inertia also bends."""
+        inner = [k for k in self.candidates if k > 1 and k + 1 in self.solutions and k + 1 < self.rows]
+        ranked = sorted((k for k in self.candidates if 1 < k < self.rows), key=self.calinski_harabasz, reverse=True)
+        if ranked and self.calinski_harabasz(ranked[0]) == np.inf:
+            return ranked[0] if ranked[0] <= self.rows / 2 else None  # Every row is a copy of its centroid.
+        for k in ranked:
+            if k in inner and self.calinski_harabasz(k) > self.calinski_harabasz(k + 1):
+                # The overall maximum needs only a bend above the noise. But any lump gains most from its first cut.
+                needed = 1.5 + 5 * (k / self.rows) ** 0.5 if k == ranked[0] > 2 else SHARP_BEND
+                if self._gain(k) > needed * self._gain(k + 1):
+                    return k
+        return 2 if 2 in self.candidates and self.falls_in_two else None
+
+    def elbow(self) -> int:
+        """The k whose inertia lies farthest below the straight line between the ends of the sweep."""
+        inertia = np.array([solution.inertia for solution in self.solutions.values()])
+        below = dict(zip(self.solutions, np.linspace(inertia[0], inertia[-1], len(inertia)) - inertia, strict=True))
+        return max(self.candidates, key=below.__getitem__)
+
+    def _gain(self, k: int) -> float:
+        return self.solutions[k - 1].inertia - self.solutions[k].inertia
+
+
+def sweep(search: Search, candidates: range, distinct: int, rows: int, budget: float) -> Sweep:
+    """Solve each candidate k with about `budget` of work. The inertia never rises with k."""
+    first, last = max(candidates[0] - 1, 1), min(candidates[-1] + 1, distinct)
+    found = {first: search.improve(search.start(first), budget)}
+    for k in range(first + 1, last + 1):
+        found[k] = search.improve(_one_more(search, found[k - 1]), budget)
+    for k in reversed(range(first, last)):  # A larger k may have found a cluster that the smaller ones missed.
+        found[k] = better(found[k], search.shrink(found[k + 1], k, to_beat=found[k].inertia))
+    for k in range(first + 1, last + 1):
+        if found[k].inertia > found[k - 1].inertia:
+            found[k] = _one_more(search, found[k - 1])
+    return Sweep(found, candidates, search.start(1).inertia, rows, 2 in found and _is_clean_cut(search.sample, found[2]))
+
+
+def _is_clean_cut(sample: Sample, halves: Solution) -> bool:
+    sides, weights = halves.totals.weights, sample.block.weights
+    if sides.min() < 0.05 * sides.sum():
+        return False
+    axis = halves.centroids[1] - halves.centroids[0]
+    along = ((sample.block.points() - halves.centroids[0]) * axis).sum(axis=1) / np.square(axis).sum()
+    within = np.average(np.square(along - (along > 0.5)), weights=weights)
+    between = sides.prod() / sides.sum() ** 2
+    return bool(within > 1e-12 and between > CLEAN_CUT * (between + within))  # With no spread it is merely a flag.
+
+
+def _one_more(search: Search, solution: Solution) -> Solution:
+    grown = search.plant(solution, 1).centroids
+    if len(grown) == solution.k:  # Every row is on a centroid already.
+        return solution_at(search.sample.parts, np.concatenate([grown, grown[:1]]))
+    return search.descend(grown)
