@@ -1,0 +1,57 @@
+PYTHON ?= python3
+CONFIG ?= iris.yaml
+# Recipes read these from the environment, where spaces and quotes in a path need no escaping.
+export CONFIG RUN INPUT OUT
+
+VENV := .venv/bin/python
+BENCH := .venv-bench/bin/python
+PINS := pyproject.toml constraints.txt
+INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.DEFAULT_GOAL := help
+.PHONY: help run predict test lint bench clean
+
+help: ## Show this list
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
+	@echo 'Each installs what it needs. ARGS passes options on, as in ARGS="--set kmeans.k=4".'
+
+run: .venv/.runtime ## Cluster: CONFIG=iris.yaml (a name in configs/, or a path)
+	@$(VENV) -m pipeline run "$$CONFIG" $(ARGS)
+
+predict: .venv/.runtime ## Label new rows: RUN=outputs/iris/latest INPUT=new.csv OUT=folder
+	@$(VENV) -m pipeline predict "$${RUN:?name a run folder or its config}" \
+		"$${INPUT:?name the rows to label}" --out "$${OUT:?name a folder for the labels}" $(ARGS)
+
+test: .venv/.dev ## Run the tests
+	$(VENV) -m pytest $(ARGS)
+
+lint: .venv/.dev ## Check style, formatting and types
+	$(VENV) -m ruff check .
+	$(VENV) -m ruff format --check .
+	$(VENV) -m mypy
+
+bench: .venv-bench/.peers ## Measure against other libraries (slow): ARGS="job --only small"
+	@$(BENCH) -m benchmarks $(ARGS)
+
+clean: ## Remove the environments, caches and benchmark tables. Leaves outputs/ alone
+	rm -rf .venv .venv-bench benchmarks/work build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	find pipeline tests benchmarks -name __pycache__ -prune -exec rm -rf {} +
+
+.venv/bin/pip .venv-bench/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: set PYTHON=.")'
+	@$(PYTHON) -m venv $(@:/bin/pip=)
+
+.venv/.runtime: $(PINS) | .venv/bin/pip
+	@echo 'Installing into .venv ...' >&2
+	@$(VENV) $(INSTALL) --editable .
+	@touch $@
+
+.venv/.dev: $(PINS) | .venv/bin/pip
+	@echo 'Installing into .venv, with the development tools ...' >&2
+	@$(VENV) $(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.runtime
+
+.venv-bench/.peers: $(PINS) benchmarks/requirements.txt | .venv-bench/bin/pip
+	@echo 'Installing into .venv-bench, with the libraries to compare against ...' >&2
+	@$(BENCH) $(INSTALL) --editable . --requirement benchmarks/requirements.txt
+	@touch $@
