@@ -1,28 +1,15 @@
 """Files being written, out of sight until they are published."""
 
-import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pyarrow as pa
 
 from pipeline.store.locks import flush
 from pipeline.store.place import Place, storage_errors
-
-RUN_ID = re.compile(r"(?P<time>\d{8}T\d{6}Z-\d{6})[0-9a-f]{6}")
-_TIME_FORMAT = "%Y%m%dT%H%M%SZ-%f"
-
-
-def new_run_id(after: str | None = None) -> str:
-    """Sorts by start time, and after the given id even if this machine's clock is behind."""
-    time = datetime.now(UTC)
-    if earlier := RUN_ID.fullmatch(after or ""):
-        time = max(time, datetime.fromisoformat(earlier["time"].replace("Z-", ".") + "Z") + timedelta(microseconds=1))
-    return time.strftime(_TIME_FORMAT) + secrets.token_hex(3)
 
 
 @dataclass(frozen=True)

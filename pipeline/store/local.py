@@ -77,13 +77,13 @@ def local_workspace(output: Path, run_id: str, *, whole: bool) -> Iterator[Works
         clear_abandoned(output.parent, DRAFT_PREFIX)
     parent = output.parent if whole and not os.path.lexists(output) else output
     with ExitStack() as stack:
-        while True:
-            _make_folders(parent, stack)
+        for attempts_left in reversed(range(5)):
             try:
+                _make_folders(parent, stack)
                 hidden = stack.enter_context(owned_folder(parent, DRAFT_PREFIX, run_id))
                 break
-            except FileNotFoundError:
-                if os.path.lexists(parent):  # otherwise the run that made it has just failed, and removed it
+            except FileNotFoundError:  # the run that made the folder may just have failed, and removed it
+                if not attempts_left:
                     raise
         (hidden / "files").mkdir()
         yield LocalWorkspace(output, hidden)

@@ -1,8 +1,8 @@
-"""Local folders that belong to a process. The kernel frees a lock however its holder dies, which tells dead from live."""
+"""Local folders that belong to a process. A lock ends however its holder dies, which tells dead from live."""
 
+import errno
 import fcntl
 import os
-import secrets
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from pipeline.store.place import storage_errors
+from pipeline.store.run_ids import RUN_ID, new_run_id
 
 
 @contextmanager
@@ -38,10 +39,10 @@ def _still_names(path: Path, descriptor: int) -> bool:
 
 
 @contextmanager
-def owned_folder(parent: Path, prefix: str, suffix: str, mode: int = 0o777) -> Iterator[Path]:
+def owned_folder(parent: Path, prefix: str, run_id: str, mode: int = 0o777) -> Iterator[Path]:
     """A new folder that is removed on leaving or, if this process is killed, by the next one to use the prefix."""
     clear_abandoned(parent, prefix)
-    folder = parent / (prefix + suffix)
+    folder = parent / (prefix + run_id)
     with locked(folder.with_suffix(".lock")):
         try:
             folder.mkdir(mode)
@@ -52,8 +53,9 @@ def owned_folder(parent: Path, prefix: str, suffix: str, mode: int = 0o777) -> I
 
 def clear_abandoned(parent: Path, prefix: str) -> None:
     for folder in {path.with_suffix("") for path in parent.glob(f"{prefix}*")}:
-        with suppress(OSError), locked(folder.with_suffix(".lock"), wait=False):  # skips live ones, and other users'
-            shutil.rmtree(folder)
+        if RUN_ID.fullmatch(folder.name.removeprefix(prefix)):
+            with suppress(OSError), locked(folder.with_suffix(".lock"), wait=False):  # live, or another user's
+                shutil.rmtree(folder)
 
 
 @contextmanager
@@ -62,7 +64,7 @@ def scratch_folder() -> Iterator[Path]:
     with ExitStack() as stack:
         with storage_errors("make a scratch folder in", os.getenv("TMPDIR", "the temporary folder (set TMPDIR)")):
             parent = Path(tempfile.gettempdir())
-            folder = stack.enter_context(owned_folder(parent, "kmeans-scratch-", secrets.token_hex(8), mode=0o700))
+            folder = stack.enter_context(owned_folder(parent, "kmeans-scratch-", new_run_id(), mode=0o700))
         yield folder
 
 
@@ -71,5 +73,8 @@ def flush(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # some network file systems cannot flush a folder
+            raise
     finally:
         os.close(descriptor)

@@ -18,13 +18,14 @@ class Place:
 
     @staticmethod
     def at(location: str) -> "Place":
-        return Place(location.rstrip("/") if is_url(location) else os.path.abspath(location))
+        scheme, separator, rest = location.partition("://")
+        return Place(scheme + separator + rest.rstrip("/") if separator else os.path.abspath(location))
 
     def __repr__(self) -> str:
         return redact(self.address)
 
     def __truediv__(self, name: str) -> "Place":
-        return Place(os.path.join(self.address, name))
+        return Place(f"{self.address}/{name}")
 
     @property
     def name(self) -> str:
@@ -42,8 +43,11 @@ class Place:
         filesystem, path = resolve(self.address)
         return filesystem.get_file_info(path)
 
+    def is_link(self) -> bool:
+        return not self.is_remote and os.path.islink(self.address)
+
     def exists(self) -> bool:
-        return bool(self.info().type != fs.FileType.NotFound)
+        return self.is_link() or self.info().type != fs.FileType.NotFound
 
     def entries(self, *, recursive: bool = False) -> dict[str, fs.FileInfo]:
         """What is in this folder, by relative name, in order. A missing folder is an empty one."""

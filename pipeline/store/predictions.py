@@ -3,9 +3,10 @@
 from contextlib import AbstractContextManager
 
 from pipeline.errors import ConfigError
-from pipeline.store.draft import Draft, new_run_id
+from pipeline.store.draft import Draft
 from pipeline.store.folder import REPORT, Folder, own_report
 from pipeline.store.place import storage_errors
+from pipeline.store.run_ids import new_run_id
 from pipeline.store.store import Store
 from pipeline.store.workspace import REPLACING
 

@@ -6,9 +6,10 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from pipeline.errors import ConfigError
-from pipeline.store.draft import RUN_ID, Draft, new_run_id
+from pipeline.store.draft import Draft
 from pipeline.store.folder import REPORT, Folder, is_complete, own_report
 from pipeline.store.place import Place, storage_errors
+from pipeline.store.run_ids import RUN_ID, new_run_id
 from pipeline.store.store import Store
 from pipeline.store.workspace import LATEST
 
@@ -59,12 +60,12 @@ class RunStore(Store):
         """Each run's name and whether it passed. A copy or a renamed run is the user's, not ours."""
         for name in filter(RUN_ID.fullmatch, reversed(self.place.entries())):
             report = own_report(self.place / name, "run")
-            if report and report["run_id"] == name and not os.path.islink((self.place / name).address):
+            if report and report["run_id"] == name and not (self.place / name).is_link():
                 yield name, report.get("status") == "passed"
 
     def _latest_name(self) -> str | None:
         link = self.place / LATEST
-        if not (link.exists() if link.is_remote else os.path.lexists(link.address)):
+        if not link.exists():
             return None
         if name := _run_named_by(link):
             return name
@@ -92,7 +93,7 @@ def _run_named_by(link: Place) -> str | None:
         info = link.info()
         if info.is_file and info.size < 100:
             name = link.read().decode(errors="replace").strip()
-    elif os.path.islink(link.address):
+    elif link.is_link():
         folder = Path(link.parent.address)
         target = folder / os.readlink(link.address)
         if target.parent.resolve() == folder.resolve():

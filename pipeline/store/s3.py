@@ -24,7 +24,7 @@ from pipeline.store.workspace import DRAFT_PREFIX, LATEST, REPLACING, Workspace
 HEARTBEAT_SECONDS = 10
 TURN_LAPSES_SECONDS = 120  # a writer silent for this long is no longer waited for
 DRAFT_LAPSES_SECONDS = 3600  # and after this long its files are cleared
-LARGEST_COPY = 5 * 2**30  # that S3 makes in one request
+LARGEST_COPY = 2**28  # bytes that the server is asked to copy itself; more could outlast the request's timeout
 
 
 class S3Workspace(Workspace):

@@ -1,0 +1,235 @@
+"""Publishing, finding and pruning runs and predictions, on disk and in S3."""
+
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from store_writer import fill, names_in, whole_id, write_prediction, write_run
+
+from pipeline.errors import ConfigError, EnvironmentFailure
+from pipeline.locations import redact, resolve
+from pipeline.store import FolderGone, PredictionStore, RunStore, open_folder
+from pipeline.store import s3 as s3_storage
+from pipeline.store.place import Place
+
+
+def test_a_run_is_unseen_until_published_and_then_found_three_ways(storage):
+    store = RunStore(f"{storage}/nuit d'été #1/")
+    with store.draft() as draft:
+        fill(draft)
+        assert (store.latest(), store.runs()) == (None, [])
+        run = store.publish(draft, passed=True)
+    assert names_in(str(store.place)) == {draft.run_id, "latest"}
+    assert names_in(run.location) == {"labels.parquet", "report.json"}
+    for location in (run.location, f"{store.place}/latest/", str(store.place)):
+        assert whole_id(pickle.loads(pickle.dumps(open_folder(location)))) == draft.run_id
+    with pytest.raises(ConfigError, match=r"has no model\.json"):
+        run.read("model.json")
+    with pytest.raises(ConfigError, match="does not exist"):
+        open_folder(f"{storage}/elsewhere")
+
+
+def test_latest_ignores_a_failed_run_and_one_that_started_earlier(storage):
+    store = RunStore(storage)
+    with store.draft() as slow:
+        quick = write_run(storage)
+        fill(slow)
+        store.publish(slow, passed=True)
+    failed = write_run(storage, passed=False)
+    assert store.latest() == quick
+    assert [whole_id(run) for run in store.runs()] == [slow.run_id, quick.name, failed.name]
+
+
+def test_a_part_is_replaced_whole_by_a_retry_and_not_by_a_failed_one(storage):
+    store = RunStore(storage)
+    with store.draft() as draft:
+        worker = pickle.loads(pickle.dumps(draft))
+        for part, rows in [(1, [0] * 1000), (1, [2, 3]), (0, [1])]:
+            with worker.create(f"table.parquet/part-{part}.parquet") as stream:
+                pq.write_table(pa.table({"x": rows}), stream)
+        with pytest.raises(ZeroDivisionError), worker.create("table.parquet/part-1.parquet") as stream:
+            stream.write(b"half") / 0
+        fill(draft)
+        run = store.publish(draft, passed=True)
+    assert [pq.read_table(run.open(part))["x"].to_pylist() for part in run.parts("table.parquet")] == [[1], [2, 3]]
+    assert run.parts("labels.parquet") == ["labels.parquet"]
+
+
+@pytest.mark.parametrize("store_type", [RunStore, PredictionStore])
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit, FileNotFoundError])
+def test_a_stopped_draft_leaves_nothing_even_if_a_worker_is_late(tmp_path, store_type, stop):
+    drafts = []
+
+    def job():
+        with store_type(f"{tmp_path}/new/folders").draft() as draft:
+            drafts.append(draft)
+            fill(draft)
+            raise stop
+
+    with pytest.raises(stop):
+        job()
+    with pytest.raises(EnvironmentFailure):
+        drafts[0].write("labels.parquet/part-0.parquet", b"late")
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_draft_that_was_deleted_is_not_published(storage):
+    store = RunStore(storage)
+    with store.draft() as draft:
+        fill(draft)
+        filesystem, path = resolve(draft.files.parent.address)
+        filesystem.delete_dir(path)
+        with pytest.raises(EnvironmentFailure, match="Cannot publish"):
+            store.publish(draft, passed=True)
+    assert names_in(storage) == set()
+
+
+def test_pruning_counts_failed_runs_apart_and_spares_the_baseline(storage):
+    baseline, old, kept = (write_run(storage) for _ in range(3))
+    write_run(storage, passed=False)
+    failed = write_run(storage, passed=False, keep=1, spare=[baseline.location, f"{storage}/no-such-run"])
+    assert names_in(storage) == {baseline.name, kept.name, failed.name, "latest"}
+    with pytest.raises(FolderGone):
+        old.read("labels.parquet")
+
+
+def test_pruning_spares_latest_and_all_that_is_the_users(tmp_path):
+    pinned, linked, renamed, doomed, newest = (Path(write_run(str(tmp_path)).location) for _ in range(5))
+    (tmp_path / "latest").unlink()
+    (tmp_path / "latest").symlink_to(pinned)
+    (tmp_path / "golden").symlink_to(linked)
+    renamed.rename(tmp_path / "keep-me")
+    shutil.copytree(doomed, tmp_path / "20200101T000000Z-000000aaaaaa")
+    (tmp_path / "20200101T000000Z-000000bbbbbb").mkdir()
+    (tmp_path / ".kmeans-draft-notes").mkdir()
+    before = set(os.listdir(tmp_path))
+    RunStore(str(tmp_path)).prune(1, [f"{tmp_path}/golden"])
+    assert before - set(os.listdir(tmp_path)) == {doomed.name}
+    assert newest.exists()
+
+
+def test_a_slow_run_does_not_prune_itself(tmp_path):
+    store = RunStore(str(tmp_path))
+    with store.draft() as slow:
+        write_run(str(tmp_path))
+        fill(slow)
+        run = store.publish(slow, passed=True)
+    store.prune(1, [])
+    assert whole_id(run) == slow.run_id
+
+
+def test_latest_falls_back_when_its_run_is_deleted(tmp_path):
+    older, newer = write_run(str(tmp_path)), write_run(str(tmp_path))
+    shutil.rmtree(newer.location)
+    assert RunStore(str(tmp_path)).latest() == older
+
+
+def test_a_clock_that_was_ahead_does_not_freeze_latest(tmp_path):
+    future = Path(write_run(str(tmp_path)).location).rename(tmp_path / "20991231T235959Z-999999ffffff")
+    (tmp_path / "latest").unlink()
+    (tmp_path / "latest").symlink_to(future.name)
+    run = write_run(str(tmp_path))
+    assert RunStore(str(tmp_path)).latest() == run
+
+
+@pytest.mark.parametrize("name", ["latest", "latest/notes.txt"])
+def test_a_foreign_latest_is_refused_early_and_kept(storage, name):
+    theirs = Place.at(storage) / name
+    if not theirs.is_remote:
+        os.makedirs(theirs.parent.address, exist_ok=True)
+    theirs.write(b"mine")
+    with pytest.raises(ConfigError, match="latest is in the way"), RunStore(storage).draft():
+        pass
+    assert (names_in(storage), theirs.read()) == ({"latest"}, b"mine")
+
+
+def test_an_unwritable_output_fails_on_entry(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(EnvironmentFailure, match="file/out: Not a directory"), RunStore(f"{tmp_path}/file/out").draft():
+        pass
+
+
+def test_predict_replaces_its_own_output_and_keeps_other_files(storage):
+    out = f"{storage}/scores"
+    store = PredictionStore(out)
+    with store.draft() as first:
+        fill(first, "prediction")
+        store.publish(first)
+    (Place.at(out) / "notes.txt").write(b"mine")
+    assert whole_id(write_prediction(out)) > first.run_id
+    assert names_in(out) == {"labels.parquet", "report.json", "notes.txt"}
+    assert names_in(storage) == {"scores"}
+
+
+@pytest.mark.parametrize("name", ["labels.parquet", "report.json"])
+def test_predict_refuses_files_that_are_not_its_own(storage, name):
+    store = PredictionStore(storage)
+    with store.draft() as draft:
+        fill(draft, "prediction")
+        (Place.at(storage) / name).write(b"[1]")
+        with pytest.raises(ConfigError, match=name):
+            store.publish(draft)
+    with pytest.raises(ConfigError, match=name), store.draft():
+        pass
+    assert (names_in(storage), (Place.at(storage) / name).read()) == ({name}, b"[1]")
+
+
+def test_predict_refuses_a_run_folder(tmp_path):
+    write_run(str(tmp_path))
+    with pytest.raises(ConfigError, match="not from an earlier predict"):
+        write_prediction(f"{tmp_path}/latest")
+
+
+@pytest.mark.parametrize("step", range(4))
+def test_a_swap_interrupted_at_any_step_restores_the_earlier_prediction(tmp_path, monkeypatch, step):
+    earlier = whole_id(folder := write_prediction(str(tmp_path)))
+    rename, steps = Path.rename, iter(range(100))
+
+    def interrupted(source, target):
+        rename(source, target)
+        if next(steps) == step:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "rename", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        write_prediction(str(tmp_path))
+    assert whole_id(folder) == earlier
+    assert names_in(str(tmp_path)) == {"labels.parquet", "report.json"}
+
+
+def test_files_too_large_for_the_server_to_copy_are_streamed(s3, monkeypatch):
+    monkeypatch.setattr(s3_storage, "LARGEST_COPY", 1000)
+    run = write_run(s3.url)
+    assert whole_id(run) == run.name
+
+
+def test_credentials_in_a_url_work_and_are_never_shown(s3):
+    run = write_run(s3.url.replace("//", "//key:hush/hush@"))
+    assert run.location == f"{s3.url}/{run.name}"
+    with pytest.raises(EnvironmentFailure, match="s3://no-such-bucket/out") as failure:
+        write_run("s3://key:hush/hush@no-such-bucket/out")
+    assert "hush" not in f"{failure.value} {run!r}"
+
+
+@pytest.mark.parametrize(
+    ("location", "shown"),
+    [
+        ("s3://key:se/cr+et@bucket/ann@work/part-?.csv", "s3://bucket/ann@work/part-?.csv"),
+        ("s3://bucket/12:00/ann@work", "s3://bucket/12:00/ann@work"),
+        ("tcp://user:p@ss@127.0.0.1:8786", "tcp://127.0.0.1:8786"),
+        ("https://token@127.0.0.1/a.csv?X-Amz-Signature=abc", "https://127.0.0.1/a.csv"),
+        ("data/ann@work.csv", "data/ann@work.csv"),
+    ],
+)
+def test_redact_removes_credentials_and_nothing_else(location, shown):
+    assert redact(location) == shown
+
+
+@pytest.mark.parametrize("location", ["s3://", "s3:///out", "s3://bucket//out", "s4://bucket", "s3://bucket?region=x"])
+def test_a_malformed_url_is_a_config_error(s3, location):
+    with pytest.raises(ConfigError):
+        RunStore(location).latest()
