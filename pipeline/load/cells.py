@@ -1,0 +1,131 @@
+"""What the text of a cell means, and from a sample of cells, what a column holds.
+
+The patterns here are run by Python on samples and by Arrow on whole columns, so they keep to the syntax of both.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from pipeline.config.settings import Input
+from pipeline.load.columns import Column, Kind
+
+MISSING = ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "(null)", "none", "\\n")
+MISSING += ("?", ".", "..", "...", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
+SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+MINUS = "\\-\N{MINUS SIGN}\N{EN DASH}"
+SYMBOL = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪₫฿%]"
+OTHER_MARK = {".": ",", ",": "."}
+
+
+def number_pattern(decimal: str, symbol: str = SYMBOL, thousands: str = "") -> str:
+    """Every way we accept of writing a number with this decimal mark. Digit groups must be regular."""
+    gap = f"[{OTHER_MARK[decimal]}{SPACES}'\N{RIGHT SINGLE QUOTATION MARK}{re.escape(thousands)}]"
+    grouped = rf"[1-9]\d{{0,2}}(?:{gap}\d{{3}})+"
+    if decimal == ".":
+        grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # Indian lakhs and crores
+    digits = rf"(?:(?:\d+|{grouped})(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?"
+    unit = f"(?:[{SPACES}]*(?:{symbol})[{SPACES}]*)?" if symbol else ""
+    signed = rf"[+{MINUS}]?{unit}{digits}{unit}|{unit}[{MINUS}]{digits}|{unit}{digits}-|{unit}\({unit}{digits}{unit}\)"
+    return rf"^(?:{signed}|[-+]?(?i:inf|infinity))$"
+
+
+WRITTEN_WITH = {mark: re.compile(number_pattern(mark), re.ASCII) for mark in ".,"}
+PLAIN = re.compile(r"[-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?$", re.ASCII)
+ZERO_PADDED = re.compile(r"0\d+$")
+WITH_UNIT = re.compile(r"-?[\d.,]+ ?[^\W\d]{1,8}$")
+DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}\b|[A-Za-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d|\d{4}-\d\d$")
+
+
+@dataclass(frozen=True)
+class NumberStyle:
+    """How one column's numbers are written."""
+
+    missing: frozenset[str]  # in lower case
+    decimal: str | None = None  # None until a cell or a setting settles it
+    thousands: str = ""  # a separator beyond the usual ones
+    symbol: str = SYMBOL  # a pattern: one column may not mix dollars with euros
+    doubt_points: bool = False  # whether 1.234 might be a thousand, as in files with semicolons
+    plain: bool = False  # whether Arrow's own parser can read the sampled cells
+
+    @classmethod
+    def of(cls, settings: Input) -> "NumberStyle":
+        missing = frozenset(MISSING) | {value.strip().lower() for value in settings.na_values}
+        return cls(missing, settings.decimal or OTHER_MARK.get(settings.thousands or ""), settings.thousands or "")
+
+    def kind_of(self, cell: str) -> Kind:
+        cell = cell.strip()
+        lower = cell.lower()
+        if PLAIN.match(cell):
+            return Kind.NUMBER
+        if lower in self.missing:
+            return Kind.EMPTY
+        if lower in ("true", "false"):
+            return Kind.BOOLEAN
+        digits = cell.replace(self.thousands, "") if self.thousands not in ".," else cell
+        if any(pattern.match(digits) for pattern in WRITTEN_WITH.values()):
+            return Kind.NUMBER
+        return Kind.DATE if DATE.match(cell) else Kind.TEXT
+
+    def is_doubtful(self, cell: str) -> bool:
+        """Whether a cell such as 1,234 could be read in two ways."""
+        marked = "," in cell or (self.doubt_points and "." in cell)
+        return marked and self.decimal is None and all(pattern.match(cell) for pattern in WRITTEN_WITH.values())
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark that most cells insist on: 1,5 and 1.234,5 do, but 1,234 does not."""
+    votes = Counter[str]()
+    for cell in cells:
+        if "." in cell or "," in cell:
+            fits = [mark for mark, pattern in WRITTEN_WITH.items() if pattern.match(cell)]
+            votes.update(fits if len(fits) == 1 else ())
+            if votes.total() == 50:
+                break
+    return max(".,", key=votes.__getitem__) if votes else None
+
+
+def describe(name: str, cells: Iterable[str], style: NumberStyle) -> Column:
+    """A few odd cells leave a column its kind, so that reading reports them and nothing is silently left out."""
+    counts = Counter(cells)
+    by_kind: dict[Kind, list[str]] = {kind: [] for kind in Kind}
+    for cell in counts:
+        by_kind[style.kind_of(cell)].append(cell)
+    empty = by_kind.pop(Kind.EMPTY)
+    distinct, filled = len(counts) - len(empty), counts.total() - sum(counts[cell] for cell in empty)
+    for kind in (Kind.BOOLEAN, Kind.NUMBER, Kind.DATE):
+        fitting = by_kind[kind]
+        share = sum(counts[cell] for cell in fitting) / max(filled, 1)
+        few_odd_values = distinct - len(fitting) <= min(5, len(fitting))
+        if share >= 0.85 or (fitting and few_odd_values and (kind is Kind.NUMBER or share > 0.6)):
+            return Column(name, kind, zero_padded=any(ZERO_PADDED.match(cell.strip()) for cell in fitting))
+    return Column(name, Kind.TEXT if filled else Kind.EMPTY)
+
+
+def number_styles(samples: Mapping[str, Sequence[str]], base: NumberStyle) -> dict[str, NumberStyle]:
+    """Each number column's style. One whose own cells leave the decimal mark open follows the rest of the file."""
+    cells = {
+        name: [cell for cell in map(str.strip, sample) if cell.lower() not in base.missing]
+        for name, sample in samples.items()
+    }
+    marks = {name: base.decimal or decimal_mark(sample) for name, sample in cells.items()}
+    seen = set(marks.values()) - {None}
+    shared = seen.pop() if len(seen) == 1 else None
+    return {name: _style(sample, replace(base, decimal=marks[name] or shared)) for name, sample in cells.items()}
+
+
+def _style(cells: Sequence[str], style: NumberStyle) -> NumberStyle:
+    text = "\n".join(cells)
+    symbols = Counter(re.findall(SYMBOL, text)).most_common(1)
+    plain = all(map(PLAIN.match, cells)) and OTHER_MARK[style.decimal or "."] not in text
+    plain = plain and not any(map(style.is_doubtful, cells))
+    return replace(style, symbol=re.escape(symbols[0][0]) if symbols else "", plain=plain)
+
+
+def note_on_units(name: str, cells: Sequence[str]) -> list[str]:
+    """Cells such as "12 kg" are text, which would surprise whoever typed them."""
+    with_unit = [cell for cell in cells if WITH_UNIT.match(cell.strip())]
+    if 2 * len(with_unit) <= len(cells):
+        return []
+    return [f"column {name!r} is text, because its numbers carry a unit, as in {with_unit[0]!r}"]

@@ -1,0 +1,144 @@
+"""From a stored column to the numbers that were asked for, strictly and on every row."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.load.arrays import first_true, from_numpy, from_strings, null_where
+from pipeline.load.cells import MINUS, NumberStyle, decimal_mark, number_pattern
+from pipeline.load.columns import Column, Kind
+
+NOT_A_NUMBER = (
+    "is not a number. Correct it, or add it to input.na_values if it means that the value is missing. "
+    "A column that is not a measurement belongs under input.categorical, input.id or input.exclude."
+)
+AMBIGUOUS = 'could be a decimal or a number in the thousands. Set input.decimal to "." or ",".'
+
+
+class CellError(Exception):
+    """A fault in one cell of an array. The piece that reads it adds the file, line and column."""
+
+    def __init__(self, row: int, message: str) -> None:
+        self.row, self.message = row, message
+
+    @classmethod
+    def about(cls, cells: pa.Array, row: int, message: str) -> "CellError":
+        return cls(row, f"{str(cells[row].as_py())[:80]!r} {message}")
+
+
+def is_text(stored: pa.DataType) -> bool:
+    return stored in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_number(stored: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(stored) or pa.types.is_floating(stored) or pa.types.is_decimal(stored))
+
+
+def is_number_list(stored: pa.DataType) -> bool:
+    return isinstance(stored, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and is_number(stored.value_type)
+
+
+def plain_type(stored: pa.DataType) -> pa.DataType:
+    """The type without its dictionary encoding, or the storage of a tensor."""
+    if isinstance(stored, pa.FixedShapeTensorType):
+        return stored.storage_type
+    return stored.value_type if pa.types.is_dictionary(stored) else stored
+
+
+def sentinels(na_values: Sequence[str]) -> tuple[float, ...]:
+    """The `na_values` that are numbers, and so match however the number is written or stored."""
+    found = []
+    for text in na_values:
+        with contextlib.suppress(ValueError):
+            found.append(float(text.replace(",", ".") if decimal_mark([text]) == "," else text))
+    return tuple(found)
+
+
+def to_numbers(values: pa.Array, column: Column, style: NumberStyle, missing: Sequence[float]) -> pa.Array:
+    if plain_type(values.type) != values.type:
+        values = values.cast(plain_type(values.type))
+    if column.kind is Kind.VECTOR:
+        return _to_vectors(values, column.width, missing)
+    if is_text(values.type):
+        values = _parse(values.cast(pa.string()), column.kind, style)
+    elif values.null_count == len(values):
+        return pa.nulls(len(values), pa.float64())
+    if pa.types.is_boolean(values.type):
+        return values
+    if not is_number(values.type):
+        row = first_true(values.is_valid()) or 0
+        raise CellError(row, f"this is stored as {values.type}, not as a number. Leave the column out of the features.")
+    return _without(missing, _widened(values))
+
+
+def _widened(values: pa.Array) -> pa.Array:
+    if pa.types.is_decimal(values.type):
+        return values.cast(pa.string()).cast(pa.float64())  # the direct cast can miss the nearest float
+    return values.cast(pa.float32()) if pa.types.is_float16(values.type) else values
+
+
+def _without(missing: Sequence[float], values: pa.Array) -> pa.Array:
+    if not missing:
+        return values
+    import pyarrow.compute as pc
+
+    floats = values if pa.types.is_floating(values.type) else values.cast(pa.float64(), safe=False)
+    return null_where(pc.is_in(floats, from_numpy(np.array(missing)).cast(floats.type, safe=False)), values)
+
+
+def _to_vectors(values: pa.Array, width: int, missing: Sequence[float]) -> pa.Array:
+    import pyarrow.compute as pc
+
+    if values.null_count == len(values):
+        return pa.nulls(len(values), pa.list_(pa.float32(), width))
+    if not is_number_list(values.type):
+        raise CellError(first_true(values.is_valid()) or 0, f"this is {values.type}, not a list of {width} numbers.")
+    lengths = pc.list_value_length(values)
+    if (row := first_true(pc.not_equal(lengths, from_numpy(np.array([width]))[0]))) is not None:
+        raise CellError(row, f"this list has {lengths[row]} values, but the column's other lists have {width}.")
+    vectors = values.cast(pa.list_(values.type.value_type, width))
+    flat = _without(missing, _widened(vectors.values.slice(vectors.offset * width, len(vectors) * width)))
+    if not pa.types.is_floating(flat.type):
+        flat = flat.cast(pa.float64(), safe=False)
+    if flat.null_count:
+        flat = pc.coalesce(flat, from_numpy(np.array([np.nan])).cast(flat.type)[0])
+    return pa.FixedSizeListArray.from_arrays(flat, width, mask=values.is_null() if values.null_count else None)
+
+
+def _parse(cells: pa.Array, kind: Kind, style: NumberStyle) -> pa.Array:
+    """The tolerant route, for text that Arrow's own parser cannot read."""
+    import pyarrow.compute as pc
+
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+    text = null_where(pc.is_in(text, from_strings(sorted(style.missing))), text)
+    if kind is Kind.BOOLEAN:
+        _require(
+            cells, pc.match_substring_regex(text, "^(true|false|1|0)$"), "is not true or false, so it " + NOT_A_NUMBER
+        )
+        return pc.match_substring_regex(text, "^(true|1)$")
+
+    if style.decimal is None:
+        marked = text.filter(pc.match_substring_regex(text, "[.,]")).to_pylist()
+        style = replace(style, decimal=decimal_mark(marked))
+        if doubtful := next(filter(style.is_doubtful, marked), None):
+            raise CellError.about(cells, text.to_pylist().index(doubtful), AMBIGUOUS)
+    decimal = style.decimal or "."
+    pattern = number_pattern(decimal, style.symbol, style.thousands)
+    _require(cells, pc.match_substring_regex(text, pattern, ignore_case=True), NOT_A_NUMBER)
+
+    negative = pc.match_substring_regex(text, rf"^[^0-9]*[({MINUS}]|-$")
+    if style.symbol:
+        text = pc.replace_substring_regex(text, f"(?i){style.symbol}", "")
+    digits = pc.utf8_trim(pc.replace_substring_regex(text, f"[^0-9a-z{decimal}-]", ""), "-")
+    numbers = (pc.replace_substring(digits, ",", ".") if decimal == "," else digits).cast(pa.float64())
+    return pc.if_else(negative, pc.negate(numbers), numbers)
+
+
+def _require(cells: pa.Array, valid: pa.Array, message: str) -> None:
+    import pyarrow.compute as pc
+
+    if (row := first_true(pc.invert(valid))) is not None:
+        raise CellError.about(cells, row, message)

@@ -1,0 +1,150 @@
+"""From paths, folders and globs to an ordered list of files."""
+
+import errno
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from urllib.parse import unquote
+
+import pyarrow as pa
+from pyarrow import fs
+
+from pipeline.errors import EnvironmentFailure, InputError
+from pipeline.locations import is_url, redact, resolve
+
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
+FORMATS = {
+    **dict.fromkeys([".csv", ".tsv"], "csv"),
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".feather", ".arrow"], "feather"),
+    **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
+    **dict.fromkeys([".xlsx", ".xlsm"], "xlsx"),
+    ".npy": "npy",
+}
+WILDCARD = re.compile(r"[*?[]")
+FAULTS_OF_THE_INPUT = (None, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.EINVAL)
+
+
+@dataclass(frozen=True)
+class InputFile:
+    path: str  # without credentials
+    size: int
+    modified: int  # nanoseconds since 1970
+    filesystem: fs.FileSystem = field(repr=False, compare=False)
+    key: str = field(repr=False)  # the path on that file system
+    partition: dict[str, str | None] = field(repr=False, compare=False)  # from Hive's name=value folders
+
+    @property
+    def compression(self) -> str | None:
+        return COMPRESSIONS.get(os.path.splitext(self.key.lower())[1])
+
+    def open(self) -> pa.NativeFile:
+        return self.filesystem.open_input_file(self.key)
+
+    def stream(self) -> pa.NativeFile:
+        return self.filesystem.open_input_stream(self.key, compression=self.compression)
+
+    def check_unchanged(self) -> None:
+        with reading(self.path):
+            now = self.filesystem.get_file_info(self.key)
+        if not now.is_file or (now.size, now.mtime_ns or 0) != (self.size, self.modified):
+            raise InputError(f"{self.path} changed during the run. Run again once it is completely written.")
+
+
+@contextmanager
+def reading(path: str) -> Iterator[None]:
+    """Turn whatever a library raises about a file into an error that names the file."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except (OSError, ValueError, pa.ArrowException) as error:
+        if "AWS Error" in str(error) or getattr(error, "errno", None) not in FAULTS_OF_THE_INPUT:
+            raise EnvironmentFailure(f"Cannot read {path}: {error}") from error
+        from_library = isinstance(error, OSError | pa.ArrowException) and not getattr(error, "errno", None)
+        advice = " Is it cut short or damaged, or in another format (input.format)?" if from_library else ""
+        raise InputError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.{advice}") from error
+
+
+def format_by_name(key: str) -> str | None:
+    stem, extension = os.path.splitext(key.lower())
+    return FORMATS.get(os.path.splitext(stem)[1] if extension in COMPRESSIONS else extension)
+
+
+def find_files(locations: Sequence[str], skip: Sequence[str], notes: list[str]) -> list[InputFile]:
+    """Each file once: locations in the order given, and the files of each in natural order."""
+    files: dict[str, InputFile] = {}
+    for location in locations:
+        with reading(redact(location)):
+            files |= {file.path: file for file in _expand(location, skip, notes)}
+    return list(files.values())
+
+
+def _expand(location: str, skip: Sequence[str], notes: list[str]) -> list[InputFile]:
+    filesystem, path = resolve(location)
+    scheme = location.partition("://")[0] + "://" if is_url(location) else ""
+    named = filesystem.get_file_info(path)
+    if named.is_file:
+        return [InputFile(scheme + path, named.size, named.mtime_ns or 0, filesystem, path, {})]
+
+    root, pattern = path.rstrip("/"), list[str]()
+    while WILDCARD.search(root) and filesystem.get_file_info(root).type != fs.FileType.Directory:
+        root, _, segment = root.rpartition("/")
+        pattern.insert(0, segment)
+    if not pattern and named.type != fs.FileType.Directory:
+        raise InputError(f"{redact(location)} does not exist, or is not an ordinary file or folder.")
+
+    ours = [resolve(folder)[1] for folder in skip if is_url(folder) == is_url(location)]
+    ours = [(folder.rstrip("/") if scheme else os.path.realpath(folder)) + "/" for folder in ours]
+    found = list(_walk(filesystem, root, pattern or ["**"], tuple(ours)))
+    if not pattern or pattern[-1].endswith("*"):
+        found = _tables_among(found, notes)
+    if not found:
+        raise InputError(f"No input files in {redact(location)}. Hidden files and output folders are never searched.")
+    found.sort(key=lambda info: (_natural(info.path), info.path))
+    return [
+        InputFile(scheme + info.path, info.size, info.mtime_ns or 0, filesystem, info.path, _partition(info.path, root))
+        for info in found
+    ]
+
+
+def _walk(filesystem: fs.FileSystem, folder: str, pattern: list[str], ours: tuple[str, ...]) -> Iterator[fs.FileInfo]:
+    """Files that match the pattern's segments. A folder that matches gives all of its files."""
+    real = os.path.realpath(folder) if filesystem.type_name == "local" else folder
+    if (real + "/").startswith(ours):
+        return
+    entries = filesystem.get_file_info(fs.FileSelector(folder or "/", allow_not_found=True))
+    if {"report.json", "labels.parquet"} <= {entry.base_name for entry in entries}:
+        return
+    segment, *rest = pattern
+    if segment == "**" and rest:
+        yield from _walk(filesystem, folder, rest, ours)
+    for entry in entries:
+        if entry.base_name.startswith((".", "_", "~$")) or not fnmatchcase(entry.base_name, segment):
+            continue
+        if entry.type == fs.FileType.Directory:
+            yield from _walk(filesystem, entry.path, pattern if segment == "**" else rest or ["**"], ours)
+        elif entry.is_file and not rest:
+            yield entry
+
+
+def _tables_among(found: list[fs.FileInfo], notes: list[str]) -> list[fs.FileInfo]:
+    """Beside files with a table's extension, others are a README or the like."""
+    others = sorted(info.base_name for info in found if not format_by_name(info.path))
+    if len(others) in (0, len(found)):
+        return found
+    notes.append(f"Left out {len(others)} file(s) without a table's extension: {', '.join(others[:5])}")
+    return [info for info in found if format_by_name(info.path)]
+
+
+def _natural(path: str) -> list[str | int]:
+    """Sorts part-2 before part-10."""
+    return [int(text) if index % 2 else text for index, text in enumerate(re.split(r"([0-9]+)", path))]
+
+
+def _partition(path: str, root: str) -> dict[str, str | None]:
+    pairs = [folder.split("=", 1) for folder in path[len(root) :].split("/")[:-1] if "=" in folder]
+    return {unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, value in pairs}

@@ -1,0 +1,75 @@
+"""What each format must offer. A reader stands for one file, and travels to whoever reads a part of it."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from pipeline.load.cells import NumberStyle
+from pipeline.load.columns import Column
+
+TABLE_BYTES = 32 << 20
+
+
+class Part(NamedTuple):
+    """A stretch of one file, counted in whatever suits the format: row groups, rows or bytes."""
+
+    start: int
+    stop: int
+    small: bool
+    first_row: int = 0  # where the format tells it without reading
+
+
+class Request(NamedTuple):
+    numbers: Sequence[Column]
+    verbatim: Sequence[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [*(column.name for column in self.numbers), *self.verbatim]
+
+    @property
+    def row_bytes(self) -> int:
+        """Roughly what a row decodes to."""
+        return max(1, 8 * sum(column.width for column in self.numbers) + 32 * len(self.verbatim))
+
+
+class Reader(ABC):
+    path: str
+    columns: dict[str, Column]  # a column stays EMPTY here until a value has been seen
+    notes: Sequence[str] = ()
+    has_rows = True
+
+    @abstractmethod
+    def parts(self, request: Request) -> list[Part]: ...
+
+    @abstractmethod
+    def read(self, part: Part, request: Request) -> Iterator[pa.Table]:
+        """The requested columns as they are stored. Numbers may still be text."""
+
+    @abstractmethod
+    def stored_type(self, name: str) -> pa.DataType:
+        """The type of a column when it is read verbatim."""
+
+    @abstractmethod
+    def look_further(self, names: Sequence[str]) -> None:
+        """Read on until these EMPTY columns show what they hold."""
+
+    def style(self, name: str) -> NumberStyle | None:
+        """How a column's numbers are written, if the look at the file told us."""
+        return None
+
+    def place(self, part: Part, row: int) -> str:
+        """Where a row of a part is, in words. May be slow."""
+        return f"{self.path}, row {part.first_row + row + 1}"
+
+
+def with_notes(table: pa.Table, notes: Sequence[str]) -> pa.Table:
+    return table.replace_schema_metadata({"pipeline.notes": json.dumps(notes)}) if notes else table
+
+
+def notes_of(table: pa.Table) -> list[str]:
+    """What came to light only while this table was read, such as a skipped footer."""
+    return list(json.loads((table.schema.metadata or {}).get(b"pipeline.notes", "[]")))

@@ -1,0 +1,208 @@
+"""All the input files as one table, cut into pieces that can be read anywhere."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from pipeline.config.settings import Input
+from pipeline.errors import InputError, did_you_mean
+from pipeline.load.arrays import from_strings
+from pipeline.load.cells import NumberStyle, describe
+from pipeline.load.columns import Column, Kind, fold, match_column
+from pipeline.load.convert import CellError, sentinels, to_numbers
+from pipeline.load.files import InputFile, find_files, reading
+from pipeline.load.formats import open_reader
+from pipeline.load.reader import Part, Reader, Request, notes_of, with_notes
+from pipeline.load.typed import FrameReader
+from pipeline.locations import is_url
+
+PRECEDENCE = {kind: rank for rank, kind in enumerate(Kind)}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What every piece must deliver."""
+
+    numbers: Sequence[Column]
+    verbatim: dict[str, pa.DataType]
+    style: NumberStyle
+    missing: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A run of consecutive rows. It can be pickled, and read on any thread."""
+
+    reader: Reader
+    part: Part
+    request: Request  # in the file's own spelling of the names
+    spelling: dict[str, str]  # from ours to the file's
+    partition: dict[str, str | None]
+    plan: Plan
+
+    @property
+    def small(self) -> bool:
+        """Whether several such pieces fit in memory at once. A big one streams, and uses Arrow's threads."""
+        return self.part.small
+
+    def read(self) -> Iterator[pa.Table]:
+        rows, plan = 0, self.plan
+        with reading(self.reader.path):
+            for stored in self.reader.read(self.part, self.request):
+                arrays = {column.name: self._numbers(stored, column, rows) for column in plan.numbers}
+                for name, wanted in plan.verbatim.items():
+                    values = self._stored(stored, name)
+                    arrays[name] = values if values.type == wanted else values.cast(wanted)
+                yield with_notes(pa.table(arrays), notes_of(stored)) if arrays else stored
+                rows += len(stored)
+
+    def _stored(self, stored: pa.Table, name: str) -> pa.ChunkedArray:
+        if name in self.spelling:
+            return stored[self.spelling[name]]
+        return pa.chunked_array([pa.repeat(from_strings([self.partition[name]])[0], len(stored))])
+
+    def _numbers(self, stored: pa.Table, column: Column, row: int) -> pa.ChunkedArray:
+        style = self.reader.style(self.spelling.get(column.name, "")) or self.plan.style
+        values, chunks = self._stored(stored, column.name), []
+        for chunk in values.chunks or [pa.nulls(0)]:
+            try:
+                chunks.append(to_numbers(chunk, column, style, self.plan.missing))
+            except CellError as error:
+                place = self.reader.place(self.part, row + error.row)
+                raise InputError(f"{place}, column {column.name!r}: {error.message}") from None
+            row += len(chunk)
+        return pa.chunked_array(chunks)
+
+
+class Source:
+    def __init__(
+        self, files: Sequence[InputFile], readers: Sequence[Reader], settings: Input, notes: list[str]
+    ) -> None:
+        if not any(reader.has_rows for reader in readers):
+            raise InputError(f"{readers[0].path} has no data rows.")
+        self.files = tuple(files)
+        self.notes = notes + [f"{reader.path}: {note}" for reader in readers for note in reader.notes][:20]
+        identity = repr([(file.path, file.size, file.modified) for file in files])
+        self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
+        self._style, self._missing = NumberStyle.of(settings), sentinels(settings.na_values)
+        partitions = [file.partition for file in files] or [{}]
+        self._members = [pair for pair in zip(readers, partitions, strict=True) if pair[0].has_rows]
+        self._spellings = _line_up([reader for reader, _ in self._members])
+        self.columns = self._describe()
+
+    def _describe(self) -> dict[str, Column]:
+        columns: dict[str, Column] = {}
+        for look_further in (False, True):
+            for (reader, _), spelling in zip(self._members, self._spellings, strict=True):
+                if look_further:
+                    spelling = {name: own for name, own in spelling.items() if columns[name].kind is Kind.EMPTY}
+                    with reading(reader.path):
+                        reader.look_further(list(spelling.values()))
+                for name, own in spelling.items():
+                    columns[name] = _merge(columns.get(name) or Column(name, Kind.EMPTY), reader.columns[own])
+        for name in dict.fromkeys(name for _, partition in self._members for name in partition):
+            values = [partition.get(name) or "" for _, partition in self._members]
+            columns.setdefault(name, describe(name, values, self._style))
+        return columns
+
+    def pieces(self, numbers: Sequence[str], verbatim: Sequence[str]) -> list[Piece]:
+        """Pieces in row order, whose tables hold the `numbers` columns as numbers, then the `verbatim` as stored."""
+        self._require([*numbers, *verbatim])
+        types = {name: self._common_type(name) for name in verbatim}
+        plan = Plan([self.columns[name] for name in numbers], types, self._style, self._missing)
+        pieces = []
+        for (reader, partition), spelling in zip(self._members, self._spellings, strict=True):
+            request = Request(
+                [_renamed(column, spelling[column.name]) for column in plan.numbers if column.name in spelling],
+                [spelling[name] for name in verbatim if name in spelling],
+            )
+            pieces += [Piece(reader, part, request, spelling, partition, plan) for part in reader.parts(request)]
+        return pieces
+
+    def _require(self, names: Sequence[str]) -> None:
+        for (reader, partition), spelling in zip(self._members, self._spellings, strict=True):
+            for name in names:
+                if name not in spelling and name not in partition:
+                    raise InputError(f"{reader.path} has no column {name!r}.{did_you_mean(name, reader.columns)}")
+
+    def _common_type(self, name: str) -> pa.DataType:
+        """One type that holds every file's values exactly. Text, if nothing else does."""
+        types = {
+            reader.stored_type(spelling[name]) if name in spelling else pa.string()
+            for (reader, _), spelling in zip(self._members, self._spellings, strict=True)
+        } - {pa.null()}
+        if len(types) == 1:
+            return types.pop()
+        families = (
+            pa.types.is_integer,
+            pa.types.is_floating,
+            pa.types.is_decimal,
+            pa.types.is_timestamp,
+            pa.types.is_nested,
+        )
+        if types and pa.uint64() not in types and any(all(map(family, types)) for family in families):
+            with reading(f"column {name!r} of all the files as one type"):
+                schemas = [pa.schema({name: stored}) for stored in types]
+                return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+        return pa.string()
+
+    def locate(self, row: int) -> str:
+        """The file and line of a row counted from 0. It reads the input up to there."""
+        for piece in self.pieces([], []):
+            rows = sum(map(len, piece.read()))
+            if row < rows:
+                with reading(piece.reader.path):
+                    return piece.reader.place(piece.part, row)
+            row -= rows
+        raise InputError("The input changed during the run: it has fewer rows than before.")
+
+    def check_unchanged(self) -> None:
+        for file in self.files:
+            file.check_unchanged()
+
+
+def open_source(settings: Input, skip: Sequence[str] = ()) -> Source:
+    """Find the files and look at each. Folders and globs leave out everything under the `skip` folders."""
+    notes: list[str] = []
+    files = find_files(settings.path, skip, notes)
+    if any(map(is_url, settings.path)):
+        with ThreadPoolExecutor(16) as pool:  # the time goes in waiting for the network
+            readers = list(pool.map(lambda file: open_reader(file, settings), files))
+    else:
+        readers = [open_reader(file, settings) for file in files]
+    return Source(files, readers, settings, notes)
+
+
+def frame_source(frame: Any, settings: Input | None = None) -> Source:
+    """A pandas DataFrame or an Arrow table. Of the settings, those about numbers and missing values apply."""
+    with reading("the table"):
+        reader = FrameReader(frame)
+    return Source([], [reader], settings or Input.model_construct(path=()), [])
+
+
+def _line_up(readers: Sequence[Reader]) -> list[dict[str, str]]:
+    """For each file, its own spelling of each column. The first file to have a column names it."""
+    known: dict[str, list[str]] = {}
+    by_names: dict[tuple[str, ...], dict[str, str]] = {}
+    for names in dict.fromkeys(tuple(reader.columns) for reader in readers):
+        spelling, own_names = by_names.setdefault(names, {}), set(names)
+        for own in names:
+            alike = known.setdefault(fold(own), [])
+            name = match_column(own, alike)
+            if name is None or (name != own and (name in own_names or name in spelling)):
+                alike.append(name := own)
+            spelling[name] = own
+    return [by_names[tuple(reader.columns)] for reader in readers]
+
+
+def _merge(known: Column, seen: Column) -> Column:
+    wins = (PRECEDENCE[seen.kind], known.zero_padded) < (PRECEDENCE[known.kind], seen.zero_padded)
+    return _renamed(seen, known.name) if wins else known
+
+
+def _renamed(column: Column, name: str) -> Column:
+    return column if column.name == name else Column(name, column.kind, column.width, column.zero_padded)

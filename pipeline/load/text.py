@@ -1,0 +1,173 @@
+"""A text file as blocks of UTF-8 that each hold whole records."""
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import pyarrow as pa
+
+from pipeline.errors import InputError, Problem, SettingsError
+from pipeline.load.files import InputFile
+from pipeline.load.reader import Part
+
+MAX_LINE = 2 << 20
+BLOCK_BYTES = 8 << 20
+SAMPLE_BYTES = 32 << 10
+
+
+@dataclass(frozen=True)
+class Block:
+    data: bytes
+    offset: int  # in the decoded text
+    is_last: bool
+
+
+@dataclass(frozen=True)
+class Text:
+    file: InputFile
+    encoding: str = "utf-8"
+    content: bytes | None = None  # stands in for the file's own bytes
+    start: int = 0  # where the data rows begin
+    delimiter: bytes = b""  # set where a quoted cell may hold line breaks
+
+    @classmethod
+    def of(cls, file: InputFile, encoding: str | None) -> "Text":
+        try:
+            name = codecs.lookup(encoding or _detect_encoding(file)).name
+        except LookupError:
+            raise SettingsError(Problem("input.encoding", f"{encoding!r} is not a known encoding.")) from None
+        text = cls(file, "utf-8" if name in ("ascii", "utf-8-sig") else name)
+        with text._stream() as stream:
+            return replace(text, start=3) if stream.read(3) == codecs.BOM_UTF8 else text
+
+    @property
+    def seekable(self) -> bool:
+        return self.encoding == "utf-8" and self.content is None and not self.file.compression
+
+    def _stream(self) -> pa.NativeFile:
+        if self.content is not None:
+            return pa.BufferReader(self.content)
+        return pa.transcoding_input_stream(self.file.stream(), self.encoding, "utf-8")
+
+    def head(self, size: int) -> Block:
+        """Whole records from the start: about `size` bytes, but more where the lines are long."""
+        with self._stream() as stream:
+            stream.read(self.start)
+            data = stream.read(size)
+            while len(data) == size and size < 2 * MAX_LINE and count_lines(data) < 30:
+                data += stream.read(size)
+                size *= 2
+        is_last = len(data) < size
+        if max(map(len, data.splitlines()), default=0) > MAX_LINE:
+            raise ValueError(f"it has a line of more than {MAX_LINE >> 20} MB, which is the limit")
+        return Block(data if is_last else data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1], self.start, is_last)
+
+    def spots(self, count: int = 4) -> Iterator[bytes]:
+        """Whole lines from evenly spaced places, in case the first rows are not typical."""
+        stream, size = (self.file.open(), self.file.size) if self.seekable else (None, 0)
+        if stream is None:
+            data = self.head(BLOCK_BYTES).data
+            stream, size = pa.BufferReader(data), len(data)
+        with stream:
+            for index in range(1, count + 1):
+                data = stream.read_at(SAMPLE_BYTES // 2, max(self.start, size * index // count - SAMPLE_BYTES // 2))
+                yield b"".join(data.splitlines(keepends=True)[1:-1])
+
+    def parts(self) -> list[Part]:
+        if not self.seekable:
+            return [Part(0, 0, small=self.file.size < BLOCK_BYTES // 32)]
+        size = self.file.size - self.start
+        count = max(1, -(-size // BLOCK_BYTES))
+        return [Part(*ends, small=True) for ends in pairwise(self.start + size * n // count for n in range(count + 1))]
+
+    def blocks(self, part: Part) -> Iterator[Block]:
+        return iter([self._range(part)]) if self.seekable else self._streamed()
+
+    def all_blocks(self) -> Iterator[Block]:
+        return (block for part in self.parts() for block in self.blocks(part))
+
+    def _range(self, part: Part) -> Block:
+        """Both ends move back to the start of a record, by a rule that the neighbouring part applies too."""
+        is_last = part.stop == self.file.size
+        with self.file.open() as stream:
+
+            def record_start(position: int) -> int:
+                low = max(self.start, position - MAX_LINE)
+                return low + self._whole_records(stream.read_at(position - low, low), low, low == self.start)
+
+            start = record_start(part.start) if part.start > self.start else part.start
+            stop = part.stop if is_last else record_start(part.stop)
+            data = stream.read_at(stop - start, start)
+        if len(data) != stop - start:
+            self.file.check_unchanged()
+        return Block(data, start, is_last)
+
+    def _streamed(self) -> Iterator[Block]:
+        with self._stream() as stream:
+            stream.read(self.start)
+            offset, data = self.start, stream.read(BLOCK_BYTES)
+            while len(more := stream.read(BLOCK_BYTES)) == BLOCK_BYTES:  # so the last block holds the whole footer
+                end = self._whole_records(data, offset, False)
+                yield Block(data[:end], offset, False)
+                offset, data = offset + end, data[end:] + more
+            yield Block(data + more, offset, True)
+
+    def _whole_records(self, data: bytes, offset: int, may_be_none: bool) -> int:
+        end = self.record_start(data, len(data))
+        if (end == 0 and not may_be_none) or len(data) - end > MAX_LINE:
+            place = self.place(offset + end)
+            raise InputError(f"{place}: the row is over the limit of {MAX_LINE >> 20} MB, or a quote is never closed.")
+        return end
+
+    def record_start(self, data: bytes, end: int) -> int:
+        """The start of the record that holds position `end`."""
+        while True:
+            end = (data.rfind(b"\n", 0, end) + 1) or (data.rfind(b"\r", 0, end) + 1)
+            if (quote := self.open_quote(data, end)) is None:
+                return end
+            end = quote
+
+    def open_quote(self, data: bytes, end: int) -> int | None:
+        """Where the quoted cell that is still open at `end` began, if there is one.
+
+        Looking back, an even run of quotes changes nothing. An odd run at the start of a cell opens a quote or closes
+        one. Any other odd run is a closing quote or a literal one, as in 5" nail, and leaves us outside either way.
+        """
+        switches = []
+        while self.delimiter and (last := data.rfind(b'"', 0, end)) >= 0:
+            end = last
+            while end and data[end - 1] == data[last]:
+                end -= 1
+            if (last - end) % 2 == 0:
+                if end and data[end - 1] not in self.delimiter + b"\r\n":
+                    break
+                switches.append(end)
+        return switches[0] if len(switches) % 2 else None
+
+    def place(self, offset: int, lines_further: int = 0) -> str:
+        lines, previous = 1 + lines_further, b""
+        with self._stream() as stream:
+            while offset > 0 and (data := stream.read(min(offset, BLOCK_BYTES))):
+                lines += count_lines(data) - (previous + data[:1] == b"\r\n")
+                offset, previous = offset - len(data), data[-1:]
+        return f"{self.file.path}, {'line' if self.content is None else 'row'} {lines}"
+
+
+def count_lines(data: bytes) -> int:
+    return data.count(b"\n") or data.count(b"\r")
+
+
+def _detect_encoding(file: InputFile) -> str:
+    with file.stream() as stream:
+        head = stream.read(1 << 20)
+    if head.isascii():  # spares most files the import
+        return "utf-8"
+    from charset_normalizer import from_bytes
+
+    if len(head) == 1 << 20:  # end between characters
+        head = head[: next((end for end in range(len(head) - 2, 0, -2) if head[end] < 0x80), None)]
+    match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, preemptive_behaviour=False).best()
+    if match is None:
+        raise ValueError("it is not UTF-8, UTF-16 or Windows-1252 text. Set input.encoding or input.format")
+    return match.encoding
