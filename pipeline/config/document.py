@@ -16,6 +16,8 @@ from pipeline.errors import ConfigError, Problem, did_you_mean
 MAX_SHOWN = 30
 EXCERPT_WIDTH = 120
 CONFIG_FOLDER = Path("configs")
+# YAML copied from a web page or a chat has no-break spaces where its syntax needs plain ones.
+PASTED_SPACES = re.compile(r"^[ \xa0]+|(?<=:)\xa0+", re.MULTILINE)
 
 
 def without_credentials(text: str) -> str:
@@ -80,7 +82,8 @@ class Document:
     def _describe(self, problem: Problem) -> str:
         key, statement = problem.key, f"{_shorten(problem.key)}: {problem.message}"
         for overridden, argument in reversed(self.overrides.items()):
-            if is_within(key, overridden) or (is_within(overridden, key) and key not in self.lines):
+            setting = ".".join(key.split(".")[:2])
+            if is_within(key, overridden) or (is_within(overridden, setting) and setting not in self.lines):
                 return f"--set {_shorten(argument)}: {statement}"
         if line := self._line_of(key):
             return f"{self.file}, line {line}: {statement}\n{_excerpt(self.text, line)}"
@@ -94,8 +97,8 @@ class Document:
 
 
 def read_document(source: Path) -> Document:
-    file = _find(source)
-    text = _read_text(file)
+    file = _find(Path(os.path.expanduser(source)))
+    text = PASTED_SPACES.sub(lambda spaces: " " * len(spaces[0]), _read_text(file))
     try:
         tree = Tree(text)
     except yaml.MarkedYAMLError as error:

@@ -22,6 +22,7 @@ KINDS = {
     "dict": "`key: value` pairs",
     "model": "`key: value` pairs",
 }
+FOUND = {type(None): "nothing", list: "a list", dict: "`key: value` pairs. Text with a : or ? needs quotes"}
 # A value of the right kind that breaks a rule.
 RULES = {
     "value_error": "{error}",
@@ -86,10 +87,9 @@ def _sentence(path: tuple[str, ...], details: list[ErrorDetails], value: Any) ->
             expected.append(KINDS.get(kind.partition("_")[0], detail["msg"]))
     *others, last = dict.fromkeys([*map(repr, words), *expected])
     choices = f"{', '.join(others)} or {last}" if others else last
-    found = (
-        "nothing" if value is None else reprlib.repr(without_credentials(value) if isinstance(value, str) else value)
-    )
-    return f"expected {choices}, but found {found}.{did_you_mean(value, words) if isinstance(value, str) else ''}"
+    if isinstance(value, str):
+        return f"expected {choices}, but found {reprlib.repr(without_credentials(value))}.{did_you_mean(value, words)}"
+    return f"expected {choices}, but found {FOUND.get(type(value), type(value).__name__)}."
 
 
 def _suggest_key(path: tuple[str, ...]) -> str:

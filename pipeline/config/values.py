@@ -80,7 +80,8 @@ Encoding = Annotated[str, AfterValidator(_text_encoding)]
 
 Count = Annotated[int, Field(ge=1, le=2**63 - 1)]
 ClusterCount = Annotated[int, Field(ge=1, le=MAX_K)]
-Bytes = Annotated[int, BeforeValidator(_as_bytes, json_schema_input_type=Annotated[str, Field(pattern="^[0-9.]")])]
+_SIZE = Annotated[int, Field(ge=MIN_MEMORY)] | Annotated[str, Field(pattern="^[0-9.]")]
+Bytes = Annotated[int, BeforeValidator(_as_bytes, json_schema_input_type=_SIZE)]
 
 _PERCENT = Annotated[str, Field(pattern="%$")]
 _Share = Annotated[float, Field(ge=0, le=1)]
