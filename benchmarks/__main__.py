@@ -1,0 +1,57 @@
+"""`python -m benchmarks [SUITE...]` prints Markdown tables. Compare only figures taken in one run."""
+
+import argparse
+import os
+import platform
+from importlib import import_module
+from pathlib import Path
+
+from benchmarks.options import PEERS, Options
+
+SUITES = {
+    "job": "the whole job as a process: time, memory and quality; and the first run's compilation",
+    "lloyd": "twenty Lloyd iterations from the same start",
+    "quality": "true clusters, known optima, and the gap to the best known inertia",
+    "rare": "thirty distant rows among five million, shuffled and sorted",
+    "sweep": "the choice of k",
+    "real": "fits on real tables",
+    "csv": "a 1 GB CSV file, clean and as people save it",
+    "predict": "scoring, against reading and writing alone",
+}
+
+
+def parse() -> tuple[list[str], Options]:
+    listing = "suites:\n" + "\n".join(f"  {name:9}{summary}" for name, summary in SUITES.items())
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks", epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help="default: all")
+    add("--only", nargs="+", default=[], metavar="NAME", help="the cases to run, as named in the first column")
+    add("--peers", nargs="*", default=PEERS, choices=PEERS, metavar="NAME", help=f"some or none of {', '.join(PEERS)}")
+    add("--data", type=Path, default=Path("../shared/data"), help="the public data sets (default: %(default)s)")
+    add("--seed", type=int, default=0, help="makes other tables and other random starts")
+    add("--repeats", type=int, default=2, help="times are the best of this many runs (default: %(default)s)")
+    add("--scale", type=float, default=1.0, help="a share of the generated rows and of the seeds, for a quick look")
+    arguments = vars(parser.parse_args())
+    suites = arguments.pop("suites") or list(SUITES)
+    if unknown := set(suites) - set(SUITES):
+        parser.error(f"unknown suite {min(unknown)}: choose from {', '.join(SUITES)}")
+    return suites, Options(**arguments)
+
+
+def main() -> None:
+    suites, options = parse()
+    # These would hold the peers' OpenBLAS below its best. It reads them when NumPy is first imported.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}, seed {options.seed}")
+    if options.scale != 1:
+        print(f"\nScaled to {options.scale:g}: the targets are meant for the full size.")
+    for name in suites:
+        print(f"\n## {name}: {SUITES[name]}")
+        import_module(f"benchmarks.suites.{name}").run(options)
+
+
+if __name__ == "__main__":
+    main()

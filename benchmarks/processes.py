@@ -1,0 +1,66 @@
+"""Our job and the peers' jobs, each timed as a whole process."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.options import WORK
+
+HERE = Path(__file__).parent
+OUT = WORK / "out"
+
+
+class Outcome(NamedTuple):
+    seconds: float
+    megabytes: int
+    report: dict[str, Any]
+
+
+def time_python(arguments: list[object], repeats: int, **variables: str) -> Outcome:
+    """The fastest of several runs of a Python program that writes under OUT and prints one JSON document."""
+    command = [sys.executable, *map(str, arguments)]
+    outcomes = []
+    for _ in range(repeats):
+        shutil.rmtree(OUT, ignore_errors=True)  # an earlier run would give ours a warm start
+        stopwatch = [sys.executable, str(HERE / "stopwatch.py"), *command]
+        result = subprocess.run(stopwatch, capture_output=True, text=True, env=os.environ | variables)
+        if result.returncode:
+            sys.exit(f"{' '.join(command)} failed:\n{result.stderr}{result.stdout}")
+        reading = json.loads(result.stdout)
+        outcomes.append(Outcome(reading["seconds"], reading["megabytes"], json.loads(reading["output"])))
+    return min(outcomes, key=lambda outcome: outcome.seconds)
+
+
+def job_config(table: Path, k: int, folder: Path = OUT, **reading: object) -> dict[str, Any]:
+    """The same work as peer_job.py does."""
+    return {
+        "input": {"path": str(table), "id": ["id"], **reading},
+        "split": {"test_size": 0.3},
+        "kmeans": {"k": k},
+        "output": {"dir": str(folder), "html": False},
+    }
+
+
+def our_job(config: dict[str, Any], repeats: int, **variables: str) -> Outcome:
+    file = WORK / "job.yaml"
+    file.write_text(json.dumps(config))
+    return time_python(["-m", "pipeline", "run", file, "--quiet", "--json"], repeats, **variables)
+
+
+def warm_job(config: dict[str, Any], repeats: int) -> Outcome:
+    our_job(config, 1)  # compiles the kernels for this shape, and fills the page cache for everyone
+    return our_job(config, repeats)
+
+
+def peer_job(peer: str, table: Path, k: int, repeats: int) -> Outcome:
+    return time_python([HERE / "peer_job.py", peer, table, k, OUT], repeats)
+
+
+def mean_squared_distance(report: dict[str, Any]) -> float:
+    """Over all rows, from our report."""
+    inertia: float = report["metrics"]["train"]["inertia"] + report["metrics"]["test"]["inertia"]
+    return inertia / int(report["rows"]["total"])
