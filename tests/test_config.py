@@ -1,6 +1,5 @@
 """Reading a config: values as people write them, paths, variables and overrides."""
 
-import glob
 import json
 import subprocess
 import sys
@@ -11,6 +10,7 @@ import pytest
 
 from pipeline.config import config_for_prediction, load_config
 from pipeline.errors import ConfigError
+from pipeline.load.files import find_files
 
 MINIMAL = "input:\n  path: data.csv\n"
 
@@ -45,9 +45,9 @@ def test_the_configs_folder_is_no_pattern(tmp_path):
     (folder / "a.csv").touch()
     (folder / "b[1].csv").touch()
     (folder / "job.yaml").write_text("input:\n  path: ['a*.csv', a.csv, 'b[1].csv']")
-    pattern, *files = load_config(folder / "job.yaml").config.input.path
-    assert glob.glob(pattern) == [str(folder / "a.csv")]
-    assert files == [str(folder / "a.csv"), str(folder / "b[1].csv")]
+    paths = load_config(folder / "job.yaml").config.input.path
+    found = [file.path for path in paths for file in find_files([path], [], [])]
+    assert found == [str(folder / name) for name in ("a.csv", "a.csv", "b[1].csv")]
 
 
 @pytest.mark.parametrize("name", ["iris.yaml", "five_points", "configs/penguins.yaml"])

@@ -58,6 +58,7 @@ def test_every_problem_is_listed_in_file_order_with_its_line():
         ("scale.method=null", "but found nothing"),
         ("split.test_size=1", "must be below 1"),
         ("split.test_size=many%", "expected a number"),
+        ("split.test_size=1e9999999%", "expected a number"),
         ("input.path=[]", "must not be empty"),
         ("input.features=[a,a]", "'a' is listed twice"),
         ("input.features=[a,b] input.label=b", "'b' is also under input.features"),

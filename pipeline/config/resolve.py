@@ -1,6 +1,5 @@
 """From settings as written to a validated config, and to its copy that is fit to store."""
 
-import glob
 import os
 import re
 from collections.abc import Iterator
@@ -38,18 +37,14 @@ class LoadedConfig:
 def resolve(document: Document) -> LoadedConfig:
     config = _validate(document)
     public = _as_written(config.model_dump(mode="json"), document.values)
-
-    def anchor(section: str, name: str, location: str, written: str) -> tuple[str, str]:
-        folder = document.folder_of(f"{section}.{name}")
-        return _anchor(location, written, folder, may_be_glob=section == "input")
-
     pairs = zip(config.input.path, public["input"]["path"], strict=True)
-    paths, public_paths = zip(*(anchor("input", "path", *pair) for pair in pairs), strict=True)
+    paths, public_paths = zip(*(_anchor(*pair, document.folder_of("input.path")) for pair in pairs), strict=True)
     public["input"]["path"] = list(public_paths)
     config = _replace(config, "input", "path", paths)
     for section, name in (("output", "dir"), ("checks", "baseline")):
         if location := getattr(getattr(config, section), name):
-            location, public[section][name] = anchor(section, name, location, public[section][name])
+            folder = document.folder_of(f"{section}.{name}")
+            location, public[section][name] = _anchor(location, public[section][name], folder)
             config = _replace(config, section, name, location)
     return LoadedConfig(config, public, document)
 
@@ -100,17 +95,15 @@ def _as_written(resolved: Any, written: Any) -> Any:
     return without_credentials(resolved) if isinstance(resolved, str) else resolved
 
 
-def _anchor(location: str, written: str, folder: Path, may_be_glob: bool) -> tuple[str, str]:
+def _anchor(location: str, written: str, folder: Path) -> tuple[str, str]:
     """A location made absolute, and the same with its variables unexpanded."""
     if "://" in location:
         return location, written
     location, written = os.path.expanduser(location), os.path.expanduser(written)
-    is_glob = may_be_glob and glob.escape(location) != location and not os.path.lexists(folder / location)
-    base = glob.escape(str(folder)) if is_glob else folder  # a folder such as "sales [old]" is no pattern
-    absolute = os.path.normpath(os.path.join(base, location))
+    absolute = os.path.normpath(os.path.join(folder, location))
     if not VARIABLE.search(written):
         return absolute, absolute
-    return absolute, written if os.path.isabs(location) else os.path.join(base, written)
+    return absolute, written if os.path.isabs(location) else os.path.join(folder, written)
 
 
 def _replace(config: Config, section: str, name: str, value: Any) -> Config:

@@ -1,7 +1,7 @@
 """The kinds of value that settings take, and the ways in which people write them."""
 
 from collections import Counter
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, TypeAdapter, ValidationError
@@ -28,7 +28,7 @@ def _from_percent(value: Any) -> Any:
     if isinstance(value, str) and value.endswith("%"):
         try:
             return str(Decimal(value[:-1]) / 100)  # in decimal, so that 7% is the same number as 0.07
-        except InvalidOperation:
+        except ArithmeticError:
             return value
     return value
 
@@ -37,7 +37,7 @@ def _as_bytes(value: Any) -> int:
     with_unit = f"{value}B" if str(value).endswith("i") else value  # Kubernetes writes 2Gi
     try:
         size = int(TypeAdapter(ByteSize).validate_python(with_unit))
-    except ValidationError:
+    except (ValidationError, OverflowError):
         raise ValueError("expected 'auto' or a size such as 512MB or 2GiB.") from None
     if size < MIN_MEMORY:
         raise ValueError("must be at least 1MB. A number without a unit counts bytes.")
