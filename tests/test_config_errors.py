@@ -87,6 +87,7 @@ BROKEN_FILES = {
     "input.path: this setting is required": "seed: 1",
     "features is empty": MINIMAL + "  features: []",
     "Indent with spaces": "input:\n\tpath: a.csv",
+    "they are Markdown": f"```yaml\n{MINIMAL}```",
     "single quotes": "input:\n  path: *.csv",
     "line 2: while parsing a flow sequence": "input:\n  id: [a, b\n  path: a.csv",
     "a key must be plain text": "[a]: 1",

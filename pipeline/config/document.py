@@ -146,6 +146,8 @@ def _describe_syntax(file: Path, text: str, error: yaml.MarkedYAMLError) -> str:
     excerpt = _excerpt(text, line)
     if "\t" in excerpt:
         advice = " Indent with spaces, not tabs."
+    elif "```" in excerpt:
+        advice = " Remove the ``` lines: they are Markdown, not YAML."
     elif isinstance(error, yaml.composer.ComposerError):
         advice = ""
     else:
