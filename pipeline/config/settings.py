@@ -161,6 +161,13 @@ class KMeans(Section):
     )
     trace: bool = Field(default=False, description="Keep every iteration's distances for explain. For small inputs.")
 
+    @property
+    def choices(self) -> int | range | None:
+        """k, or the range to choose it from, or None for auto."""
+        if isinstance(self.k, KRange):
+            return range(self.k.min, self.k.max + 1)
+        return None if self.k == "auto" else self.k
+
     @model_validator(mode="before")
     @classmethod
     def _centroids_set_k(cls, value: Any) -> Any:

@@ -43,4 +43,4 @@ class Threads:
             yield pending.popleft().result()
 
     def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
+        self._pool.shutdown(wait=False, cancel_futures=True)

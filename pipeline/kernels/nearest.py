@@ -13,7 +13,18 @@ from pipeline.arrays import Floats, Ints
 from pipeline.kernels.compiler import inlined, kernel
 from pipeline.kernels.rows import Rows, add_row, squared_distance, squared_gap, weight_of
 from pipeline.kernels.screen import STRIDE, Screen, best_two, keep_best_two, load_centroids, load_tile
-from pipeline.kernels.simd import LANES, OCTET, bits_less, if_less, lanes_of, load_lanes, load_octet, octet_of, root, store
+from pipeline.kernels.simd import (
+    LANES,
+    OCTET,
+    bits_less,
+    if_less,
+    lanes_of,
+    load_lanes,
+    load_octet,
+    octet_of,
+    root,
+    store,
+)
 
 MAX_GROUPS = 32
 WEIGHT, ERROR, COUNT, TIES = range(-4, 0)  # the last columns of a tally; the first ones hold the sums
@@ -117,10 +128,10 @@ def queue_doubtful(
         starts[slot + 1] += starts[slot]
     for row in range(len(labels)):
         if work.doubts[row]:
-            slot = np.uint32(slot_of[np.uintp(labels[row])])
-            work.doubts[row] |= 1 << (slot // np.uint32(bounds.group_size))
-            work.queue[np.uintp(starts[slot])] = row
-            starts[slot] += 1
+            home = np.uint32(slot_of[np.uintp(labels[row])])
+            work.doubts[row] |= 1 << (home // np.uint32(bounds.group_size))
+            work.queue[np.uintp(starts[home])] = row
+            starts[home] += 1
     return starts[k]
 
 
@@ -175,12 +186,12 @@ def tally_rows(
 ) -> None:
     for at in range(last - first):
         row = np.uintp(first + at)
-        label = np.intp(labels[row])
+        label = int(labels[row])
         distance = squared_distance(rows, first + at, centroids, label)
         if not distance < rival[at]:
             label, distance = settle(rows, first + at, centroids, rank, bounds, label, distance, tally)
             labels[row] = label
-        squared[row], weight = distance, weight_of(rows, row)
+        squared[row], weight = distance, weight_of(rows, first + at)
         add_row(rows, first + at, weight, tally, label)
         tally[np.uintp(label), WEIGHT] += weight
         tally[np.uintp(label), ERROR] += weight * distance

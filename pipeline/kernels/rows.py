@@ -32,7 +32,7 @@ def padded(points: Floats) -> Floats:
 
 @inlined
 def weight_of(rows: Rows, row: int) -> Any:
-    return rows.weight[row] if rows.weight.size else 1.0
+    return rows.weight[np.uintp(row)] if rows.weight.size else 1.0
 
 
 @inlined
@@ -40,7 +40,7 @@ def scaled_octet(rows: Rows, row: int, feature: int) -> Any:
     width = rows.values.shape[1]
     raw = load_up_to(rows.values, row * width + feature, width - feature)
     scaled = (raw - load_octet(rows.offset, feature)) * load_octet(rows.factor, feature)
-    return scaled * octet_of(rows.gain[row]) if rows.gain.size else scaled
+    return scaled * octet_of(rows.gain[np.uintp(row)]) if rows.gain.size else scaled
 
 
 @inlined

@@ -9,14 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import binding, ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 _CPU_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
 LANES = 32 if "+avx512f" in _CPU_FEATURES else 16  # two registers on x86, so eight sums are in flight at once
 OCTET = 8
 _INT32 = ir.IntType(32)
+intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -61,10 +62,10 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
 
 
 def _loader(vector: Vector) -> Any:
-    @intrinsic  # type: ignore[untyped-decorator]
+    @intrinsic
     def load(_: Any, array: Any, offset: Any) -> Any:
         def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-            address, stored = _address(context, builder, array, *values, vector.count)  # type: ignore[call-arg]
+            address, stored = _address(context, builder, array, values[0], values[1], vector.count)
             return builder.fpext(builder.load(address, align=4, typ=stored), context.get_value_type(vector))
 
         return vector(array, types.intp), emit
@@ -73,7 +74,7 @@ def _loader(vector: Vector) -> Any:
 
 
 def _filler(vector: Vector) -> Any:
-    @intrinsic  # type: ignore[untyped-decorator]
+    @intrinsic
     def fill(_: Any, value: Any) -> Any:
         return _operation(vector, lambda builder, scalar: _broadcast(builder, scalar, vector.count), vector.dtype)
 
@@ -177,7 +178,7 @@ def transpose_octets(_: Any, array: Any, offset: Any) -> Any:
 
 
 def _define_operator(symbol: Any, instruction: str) -> None:
-    @intrinsic  # type: ignore[untyped-decorator]
+    @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
         return _operation(a, lambda builder, x, y: getattr(builder, instruction)(x, y), a, a)
 

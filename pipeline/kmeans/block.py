@@ -28,6 +28,10 @@ class Totals:
     tally: Floats
     width: int
 
+    @classmethod
+    def empty(cls, k: int, width: int) -> Self:
+        return cls(np.zeros((k, -(-width // OCTET) * OCTET + 4)), width)
+
     @property
     def sums(self) -> Floats:
         return self.tally[:, : self.width]
@@ -57,6 +61,16 @@ class Totals:
         weights = self.weights[:, None]
         means: Floats = np.divide(self.sums, weights, out=otherwise.copy(), where=weights > 0)
         return means
+
+    def between_clusters(self) -> Floats:
+        """Each cluster's weight times the squared distance from its mean to the overall mean."""
+        overall = self.sums.sum(axis=0) / self.weights.sum()
+        squares: Floats = np.square(self.means(np.zeros_like(self.sums)) - overall).sum(axis=1)
+        return self.weights * squares
+
+    def renumbered(self, numbers: Ints) -> "Totals":
+        """With cluster j's totals at `numbers[j]`."""
+        return Totals(self.tally[np.argsort(numbers)], self.width)
 
     def __add__(self, other: Self) -> "Totals":
         return Totals(self.tally + other.tally, self.width)
@@ -114,6 +128,9 @@ class Block:
         squared_distances_to(self.rows, padded(points), labels, squared)
         return squared
 
+    def lengths(self) -> Floats:
+        return np.sqrt(self.squared_distances(np.zeros((1, self.width)), np.zeros(len(self), np.int32)))
+
     def assign(self, centroids: Floats, rank: Ints | None = None, *, once: bool = False) -> Assignment:
         """Each row's nearest centroid. Ties go to the lowest `rank`, by default the first.
 
@@ -127,12 +144,12 @@ class Block:
         else:
             labels, squared = np.empty(len(self), np.int32), np.empty(len(self))
             bounds = self._fresh_bounds(centroids, groups) if groups else _no_bounds(in_order)
-        tally = np.zeros((k, centroids.shape[1] + 4))
+        totals = Totals.empty(k, self.width)
         rank = in_order if rank is None else rank.astype(np.int32)
-        nearest.assign_rows(self.rows, self._origin, centroids, rank, bounds, labels, squared, tally)
+        nearest.assign_rows(self.rows, self._origin, centroids, rank, bounds, labels, squared, totals.tally)
         if groups:
             self._memory = nearest.Bounds(*bounds[:3], centroids), labels, squared
-        return Assignment(labels, squared, Totals(tally, self.width))
+        return Assignment(labels, squared, totals)
 
     def _fresh_bounds(self, centroids: Floats, groups: int) -> nearest.Bounds:
         order = np.arange(len(centroids), dtype=np.int32)
@@ -157,6 +174,9 @@ def _no_bounds(order: Ints) -> nearest.Bounds:
     return nearest.Bounds(order, len(order) + STRIDE, NO_BOUNDS, NO_CENTROIDS)
 
 
+MakeBlock = Callable[[Rows, int], Block]
+
+
 class Blocks(Protocol):
     """Rows in a fixed order of blocks. An engine decides where they live."""
 
@@ -169,12 +189,11 @@ class Blocks(Protocol):
         """Keep a few more blocks, such as a sample, where many short passes over them are cheapest."""
 
 
+def by_falling_size(sizes: Ints, numbers: Ints | None = None) -> Ints:
+    """A number for each cluster, 0 for the largest. Equal ones stay in the order of their present `numbers`."""
+    return np.argsort(np.lexsort((np.arange(len(sizes)) if numbers is None else numbers, -sizes))).astype(np.int32)
+
+
 def totals_of(blocks: Blocks, centroids: Floats, rank: Ints | None = None) -> Totals:
     """One pass over every row."""
     return reduce(operator.add, blocks.map(lambda block: block.assign(centroids, rank).totals))
-
-
-def block_rows(width: int) -> int:
-    """Rows per block. It depends on the width alone, so sums are added in the same order on any machine."""
-    cells = 2**21 if width <= 256 else 2**23
-    return min(max(1 << max(cells // max(width, 1), 1).bit_length() - 1, 1024), 2**18 if width <= 256 else 2**13)

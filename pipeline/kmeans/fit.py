@@ -1,7 +1,6 @@
 """From blocks of training rows to centroids: sample, seed, search, then Lloyd's iterations on every row."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -36,7 +35,8 @@ class Plan:
     tol: float = 1e-4
     seed: int = 0
     embeddings: bool = False
-    watch: Callable[[Solution], None] = lambda solution: None  # sees the start, and each full iteration
+    k_without_peak: int | None = None  # the k to fall back on when the data shows none
+    keep_path: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,20 +58,25 @@ def fit(training: Training, plan: Plan) -> Fit:
     curve = _sweep(training, plan)
     k, reason = _choose_k(curve, plan)
     if k not in curve.solutions:
-        k = with_distinct_rows(training.blocks, uniform_sample(training.blocks, training.rows, 40 * k, k, 0), k)[1]
+        k = distinct_rows(training, k)
     swept = curve.solutions[k].centroids if k in curve.solutions and plan.search != "none" else plan.init
     return Fit(refine(training, plan, _starting_centroids(training, replace(plan, init=swept), k)), reason, curve)
 
 
 def refine(training: Training, plan: Plan, start: Floats) -> Descent:
-    return lloyd(training.blocks, start, plan.max_iter, plan.tol, plan.watch)
+    return lloyd(training.blocks, start, plan.max_iter, plan.tol, keep_path=plan.keep_path)
+
+
+def distinct_rows(training: Training, limit: int) -> int:
+    """How many different training rows there are, counting no further than `limit`."""
+    glance = uniform_sample(training.blocks, training.rows, 4 * limit + 100, limit, seed=0)
+    return with_distinct_rows(training.blocks, glance, limit)[1]
 
 
 def _starting_centroids(training: Training, plan: Plan, k: int) -> Floats:
     rng = np.random.default_rng(plan.seed)
     if isinstance(plan.init, np.ndarray) and plan.search == "none":
-        glance = uniform_sample(training.blocks, training.rows, 4 * k + 100, k, plan.seed)
-        _require_distinct(with_distinct_rows(training.blocks, glance, k)[1], k)
+        _require_distinct(distinct_rows(training, k), k)
         return plan.init
     sample, distinct = with_distinct_rows(training.blocks, _sample(training, plan, k, rng), k)
     _require_distinct(distinct, k)
@@ -133,6 +138,8 @@ def _sweep(training: Training, plan: Plan) -> Sweep:
 def _choose_k(curve: Sweep, plan: Plan) -> tuple[int, Reason]:
     if peak := curve.peak():
         return peak, "peak"
+    if plan.k_without_peak:
+        return plan.k_without_peak, "previous"
     if plan.embeddings and plan.k is None:
         return min(round(math.sqrt(curve.rows)), EMBEDDING_MAX_K), "square_root"
     return curve.elbow(), "elbow"

@@ -1,6 +1,7 @@
 """Lloyd's iterations: assign each row to its nearest centroid, move each centroid to its rows' mean."""
 
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -10,6 +11,8 @@ import numpy as np
 from pipeline.arrays import Floats
 from pipeline.errors import InputError
 from pipeline.kmeans.block import Block, Blocks, Totals, totals_of
+
+log = logging.getLogger(__name__)
 
 
 class Solution(NamedTuple):
@@ -34,12 +37,14 @@ class Descent:
     solution: Solution
     history: list[Step]  # the start, then one step per iteration
     converged: bool
+    path: list[Floats]  # the centroids at each step, if they were asked for
 
 
 def unit_length(points: Floats) -> Floats:
     lengths = np.sqrt(np.square(points).sum(axis=1, keepdims=True))
     any_direction = np.full_like(points, points.shape[1] ** -0.5)  # for the mean of rows that cancel out
-    return np.divide(points, lengths, out=any_direction, where=lengths > 0)
+    unit: Floats = np.divide(points, lengths, out=any_direction, where=lengths > 0)
+    return unit
 
 
 def solution_at(blocks: Blocks, centroids: Floats) -> Solution:
@@ -69,22 +74,22 @@ def stays_put(blocks: Blocks, solution: Solution, means: Floats) -> bool:
     return bool(((unit_length(means) if blocks.spherical else means) == solution.centroids).all())
 
 
-def lloyd(blocks: Blocks, start: Floats, max_iter: int, tol: float, watch: Callable[[Solution], None]) -> Descent:
+def lloyd(blocks: Blocks, start: Floats, max_iter: int, tol: float, *, keep_path: bool = False) -> Descent:
     """Iterate until the inertia falls by less than the share `tol`. No cluster of the result is empty."""
     solution = solution_at(blocks, start)
-    history, converged = [Step(solution.inertia, 0.0)], True
-    watch(solution)
+    history, converged, path = [Step(solution.inertia, 0.0)], True, [solution.centroids] * keep_path
     for following in iterate(blocks, solution):
         shift = np.sqrt(np.square(following.centroids - solution.centroids).sum(axis=1).max())
         gain, solution = solution.inertia - following.inertia, following
         history.append(Step(solution.inertia, float(shift)))
-        watch(solution)
+        path += [solution.centroids] * keep_path
+        log.debug("iteration %d, inertia %.6g", len(history) - 1, solution.inertia)
         if tol and gain <= tol * solution.inertia and solution.totals.weights.all():
             break
         if len(history) > max_iter:
             converged = stays_put(blocks, solution, solution.totals.means(solution.centroids))
             break
-    return Descent(fill_empty(blocks, solution), history, converged)
+    return Descent(fill_empty(blocks, solution), history, converged, path)
 
 
 def fill_empty(blocks: Blocks, solution: Solution) -> Solution:

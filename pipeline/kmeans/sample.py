@@ -30,7 +30,7 @@ class Sample:
         parts = 1
         while parts < MAX_PARTS and pass_work(n, self.block.width, k, pruned=True) > 2 * parts**2 * PART_WORK:
             parts *= 2
-        size = -(-n // parts)
+        size = max(-(-n // parts), 1)
         self.parts = source.hold([Block(self.block.take(slice(first, first + size))) for first in range(0, n, size)])
 
     def __len__(self) -> int:
@@ -89,7 +89,9 @@ def _distinct(block: Block, known: Floats, wanted: int) -> tuple[Ints, Floats]:
         if not len(unknown):
             break
         candidates = unknown[:: len(unknown) // (4 * wanted) + 1]
-        by_value = {(point + 0.0).tobytes(): row for row, point in zip(candidates, block.points(candidates), strict=True)}
+        by_value = {
+            (point + 0.0).tobytes(): row for row, point in zip(candidates, block.points(candidates), strict=True)
+        }
         found = np.array(list(by_value.values()))[: wanted - len(known)]
         rows, known = np.concatenate([rows, found]), np.concatenate([known, block.points(found)])
     return rows, known

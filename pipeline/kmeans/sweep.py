@@ -14,6 +14,12 @@ SHARP_BEND = 6  # the last cluster gained this many times what the next one does
 CLEAN_CUT = 0.88  # share of the variance across a cut that it explains: 0.64 in a bell, 0.75 in a uniform slab
 
 
+def calinski_harabasz(between: float, within: float, rows: float, k: int) -> float:
+    if not 1 < k < rows:
+        return np.nan
+    return between / within * (rows - k) / (k - 1) if within > between * 1e-28 else np.inf
+
+
 @dataclass(frozen=True)
 class Sweep:
     """`solutions` has a k beyond either end of `candidates` where it can, to tell a peak from a slope."""
@@ -24,11 +30,9 @@ class Sweep:
     rows: int
     falls_in_two: bool  # the index misses two long blobs side by side, which is what standardising makes of round ones
 
-    def calinski_harabasz(self, k: int, inertia: float | None = None) -> float:
-        inertia = self.solutions[k].inertia if inertia is None else inertia
-        if k == 1 or k >= self.rows:
-            return np.nan
-        return (self.total - inertia) / inertia * (self.rows - k) / (k - 1) if inertia > self.total * 1e-24 else np.inf
+    def calinski_harabasz(self, k: int) -> float:
+        inertia = self.solutions[k].inertia
+        return calinski_harabasz(self.total - inertia, inertia, self.rows, k)
 
     def peak(self) -> int | None:
         """The highest clear peak of the Calinski-Harabasz index: one where the inertia also bends."""
@@ -39,7 +43,8 @@ class Sweep:
         for k in ranked:
             if k in inner and self.calinski_harabasz(k) > self.calinski_harabasz(k + 1):
                 # The overall maximum needs only a bend above the noise. But any lump gains most from its first cut.
-                needed = 1.5 + 5 * (k / self.rows) ** 0.5 if k == ranked[0] > 2 else SHARP_BEND
+                is_top = k == ranked[0] > 2 and not self.falls_in_two
+                needed = 1.5 + 5 * (k / self.rows) ** 0.5 if is_top else SHARP_BEND
                 if self._gain(k) > needed * self._gain(k + 1):
                     return k
         return 2 if 2 in self.candidates and self.falls_in_two else None
@@ -65,7 +70,9 @@ def sweep(search: Search, candidates: range, distinct: int, rows: int, budget: f
     for k in range(first + 1, last + 1):
         if found[k].inertia > found[k - 1].inertia:
             found[k] = _one_more(search, found[k - 1])
-    return Sweep(found, candidates, search.start(1).inertia, rows, 2 in found and _is_clean_cut(search.sample, found[2]))
+    return Sweep(
+        found, candidates, search.start(1).inertia, rows, 2 in found and _is_clean_cut(search.sample, found[2])
+    )
 
 
 def _is_clean_cut(sample: Sample, halves: Solution) -> bool:

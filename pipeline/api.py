@@ -1,0 +1,104 @@
+"""Runs, from Python."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike, fspath
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.config import config_for_prediction, load_config
+from pipeline.engines import open_engine
+from pipeline.load import frame_source
+from pipeline.model import Model
+from pipeline.publish.stored import CENTROIDS, LABELS, find_run, read_model, read_report
+from pipeline.report import RunReport
+from pipeline.store import Folder
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def run(config: str | PathLike[str] | Mapping[str, Any]) -> "Run":
+    """Run a config, given as a path or a dict. A failed check raises nothing: see `Run.passed`."""
+    from pipeline.jobs.run import run
+
+    return Run(*run(load_config(config if isinstance(config, Mapping) else fspath(config))))
+
+
+def load(run: "str | PathLike[str] | Run") -> "Run":
+    """Open a run folder, or the latest run of a config."""
+    folder = find_run(fspath(run))
+    return Run(read_report(folder), folder)
+
+
+@dataclass(frozen=True)
+class Run:
+    """A published run."""
+
+    report: RunReport = field(repr=False)
+    _folder: Folder
+
+    @property
+    def folder(self) -> str:
+        return self._folder.location
+
+    @property
+    def passed(self) -> bool:
+        return self.report["status"] == "passed"
+
+    @property
+    def labels(self) -> "pd.DataFrame":
+        return self._read(LABELS)
+
+    @property
+    def centroids(self) -> "pd.DataFrame":
+        return self._read(CENTROIDS)
+
+    def predict(self, dataframe: "pd.DataFrame") -> "pd.DataFrame":
+        """The columns of labels.parquet for these rows, on their index. Features are found by name."""
+        from pipeline.jobs.predict import score
+
+        settings = config_for_prediction(self.report["config"], "dataframe", ["engine.name=local", "engine.scheduler="])
+        given, sink = settings.config.input, _Collector()
+        with open_engine(settings.config.engine) as engine:
+            score(engine, frame_source(dataframe, given), self._model, self.report, given, sink)
+        labels = _to_pandas(pa.concat_tables(sink.tables))
+        return labels if isinstance(dataframe, pa.Table) else labels.set_axis(dataframe.index)
+
+    def __fspath__(self) -> str:
+        return self.folder
+
+    def __repr__(self) -> str:
+        return f"Run({self.folder!r})"
+
+    @cached_property
+    def _model(self) -> Model:
+        return read_model(self._folder)
+
+    def _read(self, name: str) -> "pd.DataFrame":
+        parts = (pq.ParquetFile(self._folder.open(part)).read() for part in self._folder.parts(name))
+        return _to_pandas(pa.concat_tables(parts))
+
+
+class _Collector:
+    tables: list[pa.Table]
+
+    def write_whole(self, tables: Iterable[pa.Table]) -> None:
+        self.tables = list(tables)
+
+    def write_part(self, index: int, table: pa.Table) -> None:
+        raise TypeError("a DataFrame is scored in this process, so its labels come whole")
+
+
+def _to_pandas(table: pa.Table) -> "pd.DataFrame":
+    """By default pandas turns integers with gaps into floats, which would round long ids."""
+    import pandas as pd
+
+    frame = table.to_pandas()
+    for name in table.column_names:
+        if table[name].null_count and pa.types.is_integer(table[name].type):
+            frame[name] = pd.arrays.ArrowExtensionArray(table[name])
+    return frame

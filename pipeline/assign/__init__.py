@@ -1,0 +1,1 @@
+"""From fitted centroids to numbered clusters and a label for every row."""

@@ -1,0 +1,84 @@
+"""The rows of labels.parquet, for a run and for a prediction alike."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.arrays import Floats, Ints, to_arrow
+from pipeline.kmeans.block import Totals
+from pipeline.load.arrays import from_strings
+from pipeline.prepare.encode import Part, Section
+
+OWN_COLUMNS = ("row", "split", "cluster", "distance", "outlier", "imputed")
+
+
+class Labelled(NamedTuple):
+    """One section's rows, with clusters by their published numbers."""
+
+    section: Section
+    rows: Ints  # positions in the partition
+    labels: Ints
+    squared: Floats
+    outliers: Ints  # positions in the section
+    totals: Totals
+
+
+@dataclass(frozen=True)
+class Labeller:
+    """`centroids` stay in the order they were fitted in, which the blocks' bounds refer to. `numbers` renames them."""
+
+    centroids: Floats
+    numbers: Ints
+    outlier_distances: Floats  # by number
+    cosine: bool
+
+    def label(self, part: Part) -> list[Labelled]:
+        return [self._label(section) for section in part.sections]
+
+    def _label(self, section: Section) -> Labelled:
+        nearest, squared, totals = section.block.assign(self.centroids, self.numbers)
+        labels = self.numbers.take(nearest)
+        limits = np.square(self.outlier_distances)
+        far = np.flatnonzero(squared > limits.min())
+        outliers = far[squared[far] > limits[labels[far]]]
+        return Labelled(
+            section, np.flatnonzero(section.member), labels, squared, outliers, totals.renumbered(self.numbers)
+        )
+
+    def distances(self, squared: Floats) -> Floats:
+        """As they are published. Between unit vectors, half the squared distance is 1 - cosine."""
+        return squared / 2 if self.cosine else np.sqrt(squared)
+
+    def table(self, part: Part, sections: Iterable[Labelled], carried: dict[str, pa.Array], *, split: bool) -> pa.Table:
+        cluster, squared, outlier = np.full(len(part), -1, np.int32), np.zeros(len(part)), np.zeros(len(part), bool)
+        kept = 0
+        for labelled in sections:
+            cluster[labelled.rows], squared[labelled.rows] = labelled.labels, labelled.squared
+            outlier[labelled.rows[labelled.outliers]] = True
+            kept += len(labelled.rows)
+        valid = None if kept == len(part) else cluster >= 0
+        columns = {"row": to_arrow(np.arange(part.first_row, part.first_row + len(part)))}
+        columns |= dict(zip(unclashing(carried, OWN_COLUMNS), carried.values(), strict=True))
+        if split:
+            names = from_strings(["train", "test"])
+            columns["split"] = pa.DictionaryArray.from_arrays(to_arrow(part.is_test.view(np.int8)), names, safe=False)
+        columns["cluster"] = to_arrow(cluster, valid)
+        columns["distance"] = to_arrow(self.distances(squared), valid)
+        columns["outlier"] = to_arrow(outlier)
+        columns["imputed"] = to_arrow(np.zeros(len(part), bool) if part.imputed is None else part.imputed)
+        return pa.table(columns)
+
+
+def unclashing(names: Collection[str], ours: Collection[str]) -> list[str]:
+    """Input columns' names, with a suffix on those that clash with one of ours."""
+    taken, result = {*names, *ours}, []
+    for name in names:
+        if name in ours:
+            while name in taken:
+                name += "_input"
+            taken.add(name)
+        result.append(name)
+    return result

@@ -1,0 +1,171 @@
+"""The commands. Each imports its job when it is called, so that none pays for the others."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from pipeline.errors import EnvironmentFailure, PipelineError
+
+if TYPE_CHECKING:
+    from pipeline.report import PredictionReport, RunReport
+
+FAILED_CHECK = 4
+
+app = typer.Typer(
+    help="Batch k-means from one YAML file.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+ConfigFile = Annotated[str, typer.Argument(metavar="CONFIG", help="A YAML file, or the name of one in configs/.")]
+RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="A run folder, or a config for its latest run.")]
+Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the report, or the error, as JSON.")]
+Quiet = Annotated[bool, typer.Option("--quiet", help="Print no progress and no summary.")]
+
+
+@app.command()
+def run(config: ConfigFile, overrides: Overrides = None, as_json: AsJson = False, quiet: Quiet = False) -> None:
+    """Cluster the input that a config names, and publish a run folder."""
+    with _reporting(as_json):
+        from pipeline.config import load_config
+        from pipeline.views.progress import progress
+
+        settings = load_config(config, overrides or ())
+        with progress(quiet=quiet):
+            from pipeline.jobs.run import run
+
+            report, folder = run(settings)
+    _conclude(report, folder.location, as_json, quiet)
+
+
+@app.command()
+def predict(
+    run: RunFolder,
+    data: Annotated[str, typer.Argument(metavar="INPUT", help="A file, folder, glob or s3:// URL.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder for labels.parquet and report.json.")],
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+    quiet: Quiet = False,
+) -> None:
+    """Label new rows with a run's clusters."""
+    with _reporting(as_json):
+        from pipeline.config import config_for_prediction
+        from pipeline.publish.stored import find_run, read_report
+        from pipeline.views.progress import progress
+
+        model_folder = find_run(run)
+        model_report = read_report(model_folder)
+        settings = config_for_prediction(model_report["config"], data, overrides or ())
+        with progress(quiet=quiet):
+            from pipeline.jobs.predict import predict
+
+            report, folder = predict(model_folder, model_report, settings, out)
+    _conclude(report, folder.location, as_json, quiet)
+
+
+@app.command()
+def init(data: Annotated[str, typer.Argument(metavar="DATA", help="A file, folder, glob or s3:// URL.")]) -> None:
+    """Print a commented config that fits this data."""
+    with _reporting():
+        from pipeline.jobs.suggest import suggest_config
+
+        sys.stdout.buffer.write(suggest_config(data).encode(errors="replace"))
+
+
+@app.command()
+def check(config: ConfigFile, overrides: Overrides = None) -> None:
+    """Validate a config against its data's columns. Fits nothing."""
+    with _reporting():
+        from pipeline.config import load_config
+        from pipeline.jobs.check import check
+        from pipeline.views.text import printable
+
+        print(printable("\n".join(check(load_config(config, overrides or ())))))
+
+
+def _conclude(report: "RunReport | PredictionReport", location: str, as_json: bool, quiet: bool) -> None:
+    if as_json:
+        _print_json(report)
+    elif not quiet:
+        from pipeline.views.summary import print_summary
+
+        print_summary(report, location)
+    for check in report["checks"]:
+        if not check["passed"]:
+            value = "undefined" if check["value"] is None else f"{check['value']:.4g}"
+            print(f"Check failed: checks.{check['name']} is {check['limit']:g}, and this is {value}.", file=sys.stderr)
+    if report["status"] != "passed":
+        print(f"The output is kept for inspection in {location}", file=sys.stderr)
+        raise typer.Exit(FAILED_CHECK)
+
+
+@contextmanager
+def _reporting(as_json: bool = False) -> Iterator[None]:
+    """Turn every failure that a user can meet into a message and an exit code."""
+    try:
+        yield
+    except PipelineError as error:
+        _fail(str(error), error.exit_code, as_json)
+    except MemoryError:
+        _fail("out of memory. Set engine.memory lower, so that rows stream from disk.", 1, as_json)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        _fail(str(error), EnvironmentFailure.exit_code, as_json)
+    except Stopped as stop:
+        _fail(f"stopped by {stop.signal.name}.", 128 + stop.signal, as_json)
+
+
+def _fail(message: str, exit_code: int, as_json: bool) -> NoReturn:
+    from pipeline.views.text import printable
+
+    print(f"Error: {printable(message)}", file=sys.stderr)
+    if as_json:
+        _print_json({"status": "failed", "error": message.encode(errors="replace").decode()})
+    raise typer.Exit(exit_code)
+
+
+def _print_json(document: object) -> None:
+    from pipeline.report import to_json
+
+    sys.stdout.buffer.write(to_json(document))
+
+
+class Stopped(BaseException):
+    """A signal asked us to stop. Unwinding cleans up."""
+
+    def __init__(self, number: int) -> None:
+        self.signal = signal.Signals(number)
+
+
+def _stop(number: int, _frame: object) -> NoReturn:
+    for repeated in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(repeated, signal.SIG_IGN)  # A second Ctrl-C must not interrupt the cleaning up.
+    raise Stopped(number)
+
+
+def main() -> NoReturn:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # We use next to no BLAS, and its idle threads spin.
+    gc.set_threshold(200_000)  # Imports make many objects and no garbage.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _stop)
+    try:
+        app(prog_name="kmeans-pipeline")
+        code = 0
+    except SystemExit as end:
+        code = end.code if isinstance(end.code, int) else 1
+    except Stopped as stop:
+        code = 128 + stop.signal
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):  # a closed pipe, or no stream at all
+            stream.flush()
+    # Everything is on disk by now. A normal exit would wait for threads in mid-kernel, and free every block.
+    os._exit(code)

@@ -1,0 +1,74 @@
+"""What an engine does: it decides where partitions live and where a function of one partition runs."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
+
+import pyarrow as pa
+
+from pipeline.load import Piece, notes_of
+
+if TYPE_CHECKING:
+    from pipeline.kmeans.block import Block, Blocks, MakeBlock
+
+Partition = TypeVar("Partition", covariant=True)
+Held = TypeVar("Held")
+Result = TypeVar("Result")
+
+
+class Chunk(NamedTuple):
+    """A partition as it was read: a fixed range of rows."""
+
+    first_row: int
+    tables: tuple[pa.Table, ...]  # kept apart, because a column's numeric type may differ between files
+    notes: tuple[str, ...]
+
+
+class TableSink(Protocol):
+    """Where the tables of all partitions go, to be read back as one."""
+
+    def write_whole(self, tables: Iterable[pa.Table]) -> None: ...
+
+    def write_part(self, index: int, table: pa.Table) -> None: ...
+
+
+class Partitions(Protocol[Partition]):
+    def map(self, function: Callable[[Partition], Result]) -> Iterator[Result]:
+        """One small summary per partition, in order."""
+
+    def convert(self, function: Callable[[Partition], Result]) -> "Partitions[Result]":
+        """Replace each partition by the function's result, which stays where the partition was. This uses them up."""
+
+    def export(
+        self, function: Callable[[Partition], tuple[pa.Table, Result]], sink: TableSink, merge: Callable[[Result], None]
+    ) -> None:
+        """Write each partition's table to the sink, and hand the summaries to `merge` in order."""
+
+
+class Engine(Protocol):
+    make_block: "MakeBlock | None"  # for blocks that compute elsewhere than on the CPU
+
+    def read(self, pieces: Sequence[Piece], rows: int) -> Partitions[Chunk]:
+        """The input in chunks of so many rows. They may stream past, so they serve for one pass only."""
+
+    def blocks(self, partitions: Partitions[Held], pick: Callable[[Held], "Block"], *, spherical: bool) -> "Blocks":
+        """A view of the partitions for k-means, which wants one block from each."""
+
+    def in_parallel(self, function: Callable[[Held], Result], items: Sequence[Held]) -> Iterator[Result]:
+        """Map over a few things in this process, in order."""
+
+
+def rechunk(tables: Iterable[pa.Table], rows: int) -> Iterator[Chunk]:
+    """Cut tables of any sizes into chunks of exactly `rows` rows, bar the last, without copying."""
+    first_row, room = 0, rows
+    slices: list[pa.Table] = []
+    notes: list[str] = []
+    for table in tables:
+        notes += notes_of(table)
+        while table.num_rows:
+            if not room:  # A full chunk waits for the next row, so that a trailing note has a chunk to ride on.
+                yield Chunk(first_row, tuple(slices), tuple(notes))
+                first_row, room, slices, notes = first_row + rows, rows, [], []
+            slices.append(table.slice(0, room))
+            table, room = table.slice(slices[-1].num_rows), room - slices[-1].num_rows
+    if slices:
+        yield Chunk(first_row, tuple(slices), tuple(notes))

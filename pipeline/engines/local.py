@@ -1,0 +1,87 @@
+"""The local engine: partitions in this process, and a pool of threads to work on them."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, groupby
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import pyarrow as pa
+
+from pipeline.engines.base import Chunk, Held, Partitions, Result, TableSink, rechunk
+from pipeline.engines.threads import Threads
+from pipeline.load import Piece
+
+if TYPE_CHECKING:
+    from pipeline.kmeans.block import Block, Blocks, MakeBlock
+
+Item = TypeVar("Item")
+
+
+@dataclass
+class LocalPartitions(Generic[Item]):
+    threads: Threads
+    items: Iterable[Item]
+
+    def map(self, function: Callable[[Item], Result]) -> Iterator[Result]:
+        return self.threads.map(function, self.items)
+
+    def convert(self, function: Callable[[Item], Result]) -> Partitions[Result]:
+        return LocalPartitions(self.threads, list(self.threads.map(function, self._drain())))
+
+    def export(
+        self, function: Callable[[Item], tuple[pa.Table, Result]], sink: TableSink, merge: Callable[[Result], None]
+    ) -> None:
+        def tables() -> Iterator[pa.Table]:
+            for table, summary in self.map(function):
+                merge(summary)
+                yield table
+
+        sink.write_whole(tables())
+
+    def _drain(self) -> Iterator[Item]:
+        """Let go of each item as it is handed out, so that old and new forms are never both held whole."""
+        if isinstance(self.items, list):
+            self.items.reverse()
+            while self.items:
+                yield self.items.pop()
+        else:
+            yield from self.items
+
+
+@dataclass
+class BlockView(Generic[Item]):
+    """Partitions, wherever they live, as k-means sees them. Its samples stay on this process's threads."""
+
+    partitions: Partitions[Item]
+    pick: Callable[[Item], "Block"]
+    threads: Threads
+    spherical: bool
+
+    def map(self, function: Callable[["Block"], Result]) -> Iterator[Result]:
+        pick = self.pick
+        return self.partitions.map(lambda partition: function(pick(partition)))
+
+    def hold(self, blocks: Sequence["Block"]) -> "Blocks":
+        return BlockView(LocalPartitions(self.threads, blocks), lambda block: block, self.threads, self.spherical)
+
+
+@dataclass
+class LocalEngine:
+    threads: Threads
+    make_block: "MakeBlock | None" = None
+
+    def read(self, pieces: Sequence[Piece], rows: int) -> Partitions[Chunk]:
+        return LocalPartitions(self.threads, rechunk(self._tables(pieces), rows))
+
+    def blocks(self, partitions: Partitions[Held], pick: Callable[[Held], "Block"], *, spherical: bool) -> "Blocks":
+        return BlockView(partitions, pick, self.threads, spherical)
+
+    def in_parallel(self, function: Callable[[Held], Result], items: Sequence[Held]) -> Iterator[Result]:
+        return self.threads.map(function, items)
+
+    def _tables(self, pieces: Sequence[Piece]) -> Iterator[pa.Table]:
+        for small, run in groupby(pieces, key=lambda piece: piece.small):
+            if small:
+                yield from chain.from_iterable(self.threads.map(lambda piece: list(piece.read()), list(run)))
+            else:
+                yield from chain.from_iterable(piece.read() for piece in run)

@@ -1,0 +1,1 @@
+"""How good the clusters are, what they hold, and whether the data has drifted."""

@@ -1,0 +1,119 @@
+"""What is gathered about the clusters while their labels are written."""
+
+from collections import Counter
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.arrays import Floats, Ints, to_arrow, to_numpy
+from pipeline.assign.labels import Labelled
+from pipeline.evaluate.classes import Pairs, count_pairs
+from pipeline.evaluate.metrics import scatter
+from pipeline.kernels.measures import sum_by_label
+from pipeline.kernels.rows import padded
+from pipeline.prepare.encode import Part, original_values
+from pipeline.prepare.encoding import Encoding
+from pipeline.prepare.split import SAMPLE_STREAM, dice
+from pipeline.prepare.stage import Coded
+
+LONGEST_TEXT = 80
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums over the rows of one split. Every field adds up across partitions."""
+
+    scatter: Floats
+    originals: Floats  # (k, d): weighted sums of the present cells, in original units
+    absent: Floats  # (k, d): the weight of the gaps
+    outliers: Ints
+    outlier_error: float
+    imputed: Ints
+    classes: Pairs
+    kept_sums: Floats  # (keep columns, 2, k): the sum and the count of the present numbers
+    kept_texts: Counter[tuple[str, int, str]]  # column, cluster and value, in the sampled rows
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Tallier:
+    encoding: Encoding
+    means: tuple[Floats, Floats]  # of each split's own rows
+    label: str | None
+    keep: list[str]
+    seed: int
+    sample_chance: float
+
+    def tally(self, part: Part, sections: list[Labelled]) -> list[Tally]:
+        return [self._tally(part, labelled, means) for labelled, means in zip(sections, self.means, strict=True)]
+
+    def _tally(self, part: Part, labelled: Labelled, means: Floats) -> Tally:
+        section, rows, labels, squared, outliers, _ = labelled
+        (k, width), weights = means.shape, section.block.rows.weight
+        originals = padded(np.zeros((k, width)))
+        sum_by_label(original_values(section, self.encoding), labels, weights, originals)
+        gap_rows, gap_slots = np.divmod(section.gaps, width)
+        absent = np.bincount(
+            labels[gap_rows] * width + gap_slots, weights[gap_rows] if weights.size else None, k * width
+        )
+        classes = Pairs()
+        if self.label:
+            codes, values = part.coded[self.label]
+            classes = count_pairs(labels, Coded(codes[rows], values))
+        return Tally(
+            scatter(section.block, labels, means),
+            originals[:, :width],
+            absent.reshape(k, width).astype(float),
+            np.bincount(labels[outliers], minlength=k),
+            float((squared[outliers] * (weights[outliers] if weights.size else 1)).sum()),
+            np.bincount(labels[:0] if part.imputed is None else labels[part.imputed[rows]], minlength=k),
+            classes,
+            np.array([_number_sums(part.carried[name], rows, labels, k) for name in self.keep]),
+            self._texts(part, rows, labels),
+        )
+
+    def _texts(self, part: Part, rows: Ints, labels: Ints) -> Counter[tuple[str, int, str]]:
+        counts = Counter[tuple[str, int, str]]()
+        if names := [name for name in self.keep if _is_text(part.carried[name].type)]:
+            sampled = np.flatnonzero(
+                dice(self.seed, SAMPLE_STREAM, part.first_row, len(part))[rows] < self.sample_chance
+            )
+            for name in names:
+                pairs = zip(labels[sampled].tolist(), texts_at(part.carried[name], rows[sampled]), strict=True)
+                counts.update((name, cluster, text) for cluster, text in pairs if text is not None)
+        return counts
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+    return any(test(kind) for test in tests)
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string())
+
+
+def _number_sums(column: pa.ChunkedArray, rows: Ints, labels: Ints, k: int) -> Floats:
+    if not _is_number(column.type):
+        return np.zeros((2, k))
+    values, valid = to_numpy(column.cast(pa.float64(), safe=False).combine_chunks())
+    present = np.isfinite(values[rows]) & (True if valid is None else valid[rows])
+    return np.array([np.bincount(labels[present], x, k) for x in (values[rows][present], None)], float)
+
+
+def texts_at(column: pa.ChunkedArray, rows: Ints) -> list[str | None]:
+    """Some cells as short text, for showing. Nested and binary ones count as gaps."""
+    if pa.types.is_nested(column.type) or not len(rows):
+        return [None] * len(rows)
+    if pa.types.is_integer(column.type) and len(rows) < 1000:  # Spares plain ids the import of pyarrow.compute.
+        values: list[Any] = [column[row].as_py() for row in rows.tolist()]
+    else:
+        try:
+            values = column.take(to_arrow(rows)).cast(pa.string()).to_pylist()
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return [None] * len(rows)
+    return [None if value is None else str(value)[:LONGEST_TEXT] for value in values]

@@ -1,0 +1,64 @@
+"""Things about a run that its reader should know, though it succeeded."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pipeline.assign.write import Assigned
+from pipeline.kmeans.fit import Fit
+from pipeline.prepare.dataset import Dataset
+
+DUPLICATE_CORRELATION = 0.98
+MUCH_INERTIA, FEW_ROWS = 0.25, 0.01
+
+
+def warnings_for(data: Dataset, fit: Fit, assigned: Assigned) -> Iterator[str]:
+    uses = data.roles.uses
+    unused = [name for name, use in uses.items() if use.role == "unused" and not use.is_given]
+    if len(unused) > len(uses) / 2:
+        yield (
+            f"Most columns were left out ({len(unused)} of {len(uses)}). "
+            "To cluster text columns, list them under input.categorical."
+        )
+    yield from _near_duplicates(data, assigned)
+    yield from _extreme_rows(assigned)
+    if fit.k_reason in ("elbow", "square_root"):
+        source = "the elbow of the inertia" if fit.k_reason == "elbow" else "about the square root of the rows"
+        yield f"The data shows no clear number of clusters, so k={assigned.k} is a convenience: {source}."
+    if not fit.descent.converged:
+        yield "The centroids were still moving after kmeans.max_iter iterations."
+
+
+def _near_duplicates(data: Dataset, assigned: Assigned) -> Iterator[str]:
+    named = {span.start: feature.name for feature, span in data.encoding.spans() if feature.kind in ("number", "flag")}
+    block, names = assigned.sample[0].section.block, list(named.values())
+    if len(block) < 10 or not 1 < len(names) <= 2000:
+        return
+    values = block.rows.values[:: len(block) // min(2000, 200_000 // len(names) + 200) + 1][:, list(named)].astype(
+        float
+    )
+    values -= values.mean(axis=0)
+    values /= np.maximum(np.linalg.norm(values, axis=0), 1e-150)
+    pairs = np.argwhere(np.triu(np.abs(values.T @ values) >= DUPLICATE_CORRELATION, 1))
+    if len(pairs):
+        listed = "; ".join(f"{names[a]} and {names[b]}" for a, b in pairs[:5])
+        more = f"; and {len(pairs) - 5} more pairs" if len(pairs) > 5 else ""
+        yield f"Some features nearly duplicate each other, and so count twice: {listed}{more}. See input.exclude."
+
+
+def _extreme_rows(assigned: Assigned) -> Iterator[str]:
+    """Such rows either sit far from their centroids, or have taken tiny clusters for themselves."""
+    train, tally = assigned.census.train, assigned.tallies[0]
+    few = max(FEW_ROWS * train.counts.sum(), 2 if train.counts.sum() >= 30 else 0)
+    mend = "If they are errors, mend them or use input.na_values; for skewed columns, try scale.log."
+    if 0 < tally.outliers.sum() <= 2 * few and tally.outlier_error > MUCH_INERTIA * train.inertia:
+        share = tally.outlier_error / train.inertia
+        yield f"A few extreme rows ({tally.outliers.sum():,} outliers) hold {share:.0%} of the inertia. {mend}"
+    total = train.errors + train.between_clusters()
+    by_size = np.argsort(train.counts)
+    tiny = by_size[np.cumsum(train.counts[by_size]) <= few]
+    if total[tiny].sum() > MUCH_INERTIA * total.sum():
+        yield (
+            f"A few extreme rows ({train.counts[tiny].sum():,}) hold {total[tiny].sum() / total.sum():.0%} of the "
+            f"inertia before clustering, and have taken {len(tiny)} of the clusters for themselves. {mend}"
+        )

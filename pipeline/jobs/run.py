@@ -1,0 +1,57 @@
+"""A run: load -> split -> scale -> fit -> assign -> publish."""
+
+from typing import NamedTuple
+
+from pipeline.assign.write import assign
+from pipeline.config import LoadedConfig
+from pipeline.engines import Engine, open_engine
+from pipeline.jobs.clustering import find_clusters
+from pipeline.jobs.lineage import read_lineage
+from pipeline.jobs.outcome import Outcome
+from pipeline.jobs.stages import Stages
+from pipeline.load import Source, open_source
+from pipeline.prepare.dataset import prepare
+from pipeline.prepare.reading import load, locating_rows
+from pipeline.prepare.roles import assign_roles, keep_features
+from pipeline.publish.stored import find_run
+from pipeline.publish.tables import LabelsFile
+from pipeline.report import RunReport
+from pipeline.store import Draft, Folder, RunStore
+
+
+class Finished(NamedTuple):
+    report: RunReport
+    folder: Folder
+
+
+def run(settings: LoadedConfig) -> Finished:
+    config, store = settings.config, RunStore(settings.config.output.dir)
+    with settings.locating(), store.draft() as draft, open_engine(config.engine) as engine:
+        source = open_source(config.input, skip=[config.output.dir])
+        with locating_rows(source):
+            report = _cluster(settings, source, engine, store, draft)
+        source.check_unchanged()
+        folder = store.publish(draft, passed=report["status"] == "passed")
+    if isinstance(config.output.keep_runs, int):
+        baseline = config.checks.baseline
+        store.prune(config.output.keep_runs, spare=[find_run(baseline).location] if baseline else [])
+    return Finished(report, folder)
+
+
+def _cluster(settings: LoadedConfig, source: Source, engine: Engine, store: RunStore, draft: Draft) -> RunReport:
+    config, stage = settings.config, Stages("load", "prepare", "fit", "assign", "report")
+    with stage("load", "Reading the input"):
+        roles = assign_roles(source, config)
+        lineage = read_lineage(store, config, source, roles)
+        if lineage.parent:
+            roles = keep_features(roles, lineage.parent.encoding.names, config)
+        loaded = load(engine, source, roles, config.input)
+    with stage("prepare", f"Splitting and scaling {loaded.rows:,} rows"):
+        data = prepare(loaded, config, lineage.parent.encoding if lineage.parent else None, engine.make_block)
+    with stage("fit", f"Clustering on {len(data.roles.features):,} features"):
+        clustering = find_clusters(engine, data, config, lineage)
+    with stage("assign", f"Labelling every row with one of {len(clustering.centroids):,} clusters"):
+        assigned = assign(data, clustering.centroids, clustering.numbers, LabelsFile(draft))
+    with stage("report", "Writing the report"):
+        outcome = Outcome(draft.run_id, settings, loaded, data, clustering, assigned, lineage)
+        return outcome.write(draft, engine, stage)

@@ -1,0 +1,58 @@
+"""Kernels behind the metrics and profiles."""
+
+import numpy as np
+
+from pipeline.arrays import Floats, Ints
+from pipeline.kernels.compiler import kernel
+from pipeline.kernels.simd import OCTET, fma, if_less, load_octet, load_up_to, octet_of, root, store
+
+QUERIES = 4 * OCTET
+
+
+@kernel
+def sum_by_label(values: Floats, labels: Ints, weights: Floats, sums: Floats) -> None:
+    """Add each row to its label's padded `sums`, taking NaN as zero. Empty `weights` mean all ones."""
+    width, zero = values.shape[1], octet_of(0.0)
+    for row in range(len(labels)):
+        weight, start = octet_of(weights[row] if weights.size else 1.0), labels[row] * sums.shape[1]
+        for column in range(0, width, OCTET):
+            x = load_up_to(values, row * width + column, width - column)
+            x = if_less(x, octet_of(np.inf), x, zero)
+            store(sums, start + column, fma(x, weight, load_octet(sums, start + column)))
+
+
+@kernel
+def distance_sums(points: Floats, queries: Floats, labelings: Ints, sums: Floats) -> None:
+    """sums[tile, label, q] += the distance from query q of the tile to each point that has that label.
+
+    queries: (tiles, d, QUERIES). labelings: (points, ways); each way of labelling has its own range of labels.
+    """
+    width = points.shape[1]
+    for tile in range(len(queries)):
+        for point in range(len(points)):
+            a = b = c = d = octet_of(0.0)
+            for feature in range(width):
+                x, at = octet_of(points[point, feature]), (tile * width + feature) * QUERIES
+                gap_a, gap_b = load_octet(queries, at) - x, load_octet(queries, at + OCTET) - x
+                gap_c, gap_d = load_octet(queries, at + 2 * OCTET) - x, load_octet(queries, at + 3 * OCTET) - x
+                a, b, c, d = fma(gap_a, gap_a, a), fma(gap_b, gap_b, b), fma(gap_c, gap_c, c), fma(gap_d, gap_d, d)
+            a, b, c, d = root(a), root(b), root(c), root(d)
+            for way in range(labelings.shape[1]):
+                at = (tile * sums.shape[1] + labelings[point, way]) * QUERIES
+                store(sums, at, load_octet(sums, at) + a)
+                store(sums, at + OCTET, load_octet(sums, at + OCTET) + b)
+                store(sums, at + 2 * OCTET, load_octet(sums, at + 2 * OCTET) + c)
+                store(sums, at + 3 * OCTET, load_octet(sums, at + 3 * OCTET) + d)
+
+
+@kernel
+def keep_nearest(labels: Ints, squared: Floats, rows: Ints, best: Floats, best_rows: Ints) -> None:
+    """Keep each cluster's lowest `squared` values in `best`, in rising order, and their rows in `best_rows`."""
+    last = best.shape[1] - 1
+    for at in range(len(labels)):
+        label, place = np.uintp(labels[at]), last
+        if squared[at] < best[label, np.uintp(last)]:
+            while place > 0 and squared[at] < best[label, place - 1]:
+                best[label, place], best_rows[label, place] = best[label, place - 1], best_rows[label, place - 1]
+                place -= 1
+            best[label, place], best_rows[label, place] = squared[at], rows[at]

@@ -1,0 +1,1 @@
+"""From tables to numeric blocks: stage, split, survey, encode."""

@@ -1,0 +1,81 @@
+"""Load, split and scale: the passes that turn a source into partitions ready for k-means."""
+
+import operator
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from pipeline.arrays import Mask
+from pipeline.config.settings import Config
+from pipeline.engines import Partitions
+from pipeline.errors import InputError
+from pipeline.kmeans.block import MakeBlock
+from pipeline.prepare.encode import Part, encode, sort_out_gaps
+from pipeline.prepare.encoding import Encoding
+from pipeline.prepare.fitting import Fitter, settle_features
+from pipeline.prepare.reading import Loaded
+from pipeline.prepare.roles import Roles
+from pipeline.prepare.sampling import RowSample, sample_size
+from pipeline.prepare.split import Split
+from pipeline.prepare.stage import Staged
+from pipeline.prepare.survey import Survey, survey
+
+
+@dataclass(frozen=True)
+class Dataset:
+    parts: Partitions[Part]
+    roles: Roles
+    encoding: Encoding
+    split: Split
+    survey: Survey
+    sample: RowSample
+    sample_chance: float
+    counters: dict[str, int]  # row counters among the columns, with their first values
+
+
+def prepare(loaded: Loaded, config: Config, earlier: Encoding | None, make_block: MakeBlock | None) -> Dataset:
+    """`earlier` is the encoding of a run whose features this one keeps."""
+    split = Split(loaded.rows, config.split.test_size, config.seed)
+    if split.test_rows == split.rows:
+        raise InputError(f"split.test_size holds out all {split.rows} rows, leaving none to train on. Lower it.")
+    size = sample_size(split.rows, loaded.layout.width, for_scaling=config.scale.method == "robust")
+    chance, log = size / split.rows, loaded.roles.log
+
+    def look(staged: Staged) -> tuple[Survey, RowSample]:
+        is_test = split.is_test(staged.first_row, len(staged))
+        return survey(staged, ~is_test, log), RowSample.draw(staged, is_test, split.seed, chance)
+
+    surveys, samples = zip(*loaded.staged.map(look), strict=True)
+    seen, sample = reduce(operator.add, surveys), RowSample.join(samples)
+    _require_training_rows(seen)
+    roles, counters = settle_features(loaded.roles, loaded.layout.slots, seen, split.rows)
+
+    def fitted(staged: Staged, is_test: Mask) -> Mask:
+        return ~is_test & sort_out_gaps(staged, roles.missing)[0]
+
+    def look_again(staged: Staged) -> Survey:
+        return survey(staged, fitted(staged, split.is_test(staged.first_row, len(staged))), log)
+
+    gapped = [rule for name, rule in roles.missing.items() if seen.missing[name]]
+    if "drop" in gapped or "error" in gapped or len(gapped) == len(roles.features):  # Some rows may not be kept.
+        seen = reduce(operator.add, loaded.staged.map(look_again))
+        _require_training_rows(seen)
+
+    training_sample = sample.staged.take(np.flatnonzero(fitted(sample.staged, sample.is_test)))
+    stand_ins = {feature.name: feature for feature in earlier.features} if earlier else {}
+    encoding = Fitter(loaded.source, config, roles, seen, training_sample, stand_ins).encoding()
+
+    def encoded(staged: Staged) -> Part:
+        return encode(staged, encoding, split.is_test(staged.first_row, len(staged)), make_block)
+
+    parts = loaded.staged.convert(encoded)
+    return Dataset(parts, roles, encoding, split, seen, sample, chance, counters)
+
+
+def _require_training_rows(seen: Survey) -> None:
+    if not seen.weight:
+        raise InputError(
+            "no row is left to train on: each is held out, dropped for its gaps or of weight 0. "
+            "See input.missing, input.weight and split.test_size."
+        )

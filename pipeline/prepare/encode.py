@@ -1,0 +1,133 @@
+"""Applying an encoding: a staged partition becomes a block of training rows and a block of test rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.arrays import Floats, Ints, Mask
+from pipeline.errors import RowError
+from pipeline.kernels.columns import gather_rows
+from pipeline.kernels.rows import Rows, padded
+from pipeline.kmeans.block import ALL_ONES, Block, MakeBlock
+from pipeline.prepare.encoding import Encoding, Feature
+from pipeline.prepare.stage import Coded, Staged
+
+NO_GAPS = np.empty(0, np.intp)
+
+
+class Section(NamedTuple):
+    """The training rows of a partition, or its test rows."""
+
+    block: Block
+    member: Mask  # which of the partition's rows these are
+    gaps: Ints  # positions in the flattened block that were filled in
+
+
+@dataclass(frozen=True)
+class Part:
+    first_row: int
+    is_test: Mask
+    imputed: Mask | None
+    sections: tuple[Section, Section]  # training, then test; a dropped row is in neither
+    coded: dict[str, Coded]  # coded columns that are not features
+    carried: dict[str, pa.ChunkedArray]
+
+    def __len__(self) -> int:
+        return len(self.is_test)
+
+
+def training_block(part: Part) -> Block:
+    return part.sections[0].block
+
+
+def sort_out_gaps(staged: Staged, rules: Mapping[str, object]) -> tuple[Mask, Mask | None]:
+    """Which rows are kept, and which of those have a gap. A row with no feature at all is never kept."""
+    with_gaps = {name: gaps for name in rules if (gaps := staged.gaps(name)) is not None}
+    kept, gapped = np.ones(len(staged), bool), np.zeros(len(staged), bool)
+    blank = np.full(len(staged), len(with_gaps) == len(rules))
+    for name, gaps in with_gaps.items():
+        rule = rules[name]
+        missing = gaps.any(axis=0)
+        if rule == "error" and missing.any():
+            mend = "Fill it in, or set input.missing to impute or drop."
+            raise RowError(staged.first_row + int(missing.argmax()), f"column {name!r} has a missing value. {mend}")
+        if rule == "drop":
+            kept &= ~missing
+        gapped |= missing
+        blank &= gaps.all(axis=0)
+    kept &= ~blank
+    return kept, gapped & kept if gapped.any() else None
+
+
+def logged(staged: Staged, name: str) -> Floats:
+    values: Floats = staged.column(name).astype(float)
+    if len(too_low := np.flatnonzero(values[0] <= -1)):
+        raise RowError(
+            staged.first_row + int(too_low[0]),
+            f"column {name!r} holds {values[0, too_low[0]]:g}, but scale.log needs values above -1. "
+            "Mend the value, or take the column out of scale.log.",
+        )
+    np.log1p(values, out=values)
+    return values
+
+
+def encode(staged: Staged, encoding: Encoding, is_test: Mask, make_block: MakeBlock | None = None) -> Part:
+    kept, imputed = sort_out_gaps(staged, {feature.name: feature.missing for feature in encoding.features})
+    columns, chosen = _columns(staged, encoding)
+    may_have_gaps = imputed is not None or bool(staged.coded)
+
+    def section(member: Mask) -> Section:
+        rows = np.flatnonzero(member)
+        values = np.empty((len(rows), len(chosen)), columns.dtype)
+        gather_rows(columns, chosen, rows, values)
+        gaps = np.flatnonzero(np.isnan(values)) if may_have_gaps else NO_GAPS
+        if len(gaps):
+            values = values.astype(float, copy=False)  # A mean rarely fits in float32.
+            values.reshape(-1)[gaps] = encoding.fill[gaps % len(chosen)]
+        weight = ALL_ONES if staged.weight is None else staged.weight[rows]
+        scaled = Rows(values, padded(encoding.offset), padded(encoding.factor), ALL_ONES, weight)
+        if encoding.cosine:
+            lengths = Block(scaled).lengths()
+            if not lengths.all():  # A zero vector has no direction.
+                member[rows[lengths == 0]] = False
+                return section(member)
+            scaled = scaled._replace(gain=1 / lengths)
+        return Section((make_block or Block)(scaled, staged.first_row), member, gaps)
+
+    sections = section(kept & ~is_test), section(kept & is_test)
+    coded = {name: column for name, column in staged.coded.items() if name not in encoding.names}
+    return Part(staged.first_row, is_test, imputed, sections, coded, staged.carried)
+
+
+def _columns(staged: Staged, encoding: Encoding) -> tuple[Floats, Ints]:
+    """A matrix with one row per column, and which of its rows make up the encoding. Plain numbers need no copy."""
+    if not any(feature.log or feature.kind == "category" for feature in encoding.features):
+        return staged.numbers, np.array([slot for name in encoding.names for slot in staged.slots[name]])
+    columns = np.empty((encoding.width, len(staged)), float if encoding.logged else staged.numbers.dtype)
+    for feature, span in encoding.spans():
+        if feature.kind == "category":
+            _spread(staged.coded[feature.name], feature, columns[span])
+        else:
+            columns[span] = logged(staged, feature.name) if feature.log else staged.column(feature.name)
+    return columns, np.arange(encoding.width)
+
+
+def _spread(column: Coded, feature: Feature, target: Floats) -> None:
+    """One-hot. A value never seen in training counts as rare, or as a gap where training had no rare ones."""
+    index = {value: slot for slot, value in enumerate(feature.categories)}
+    slots = column.recoded(index, otherwise=len(index) if feature.has_other else -1)
+    target[:] = slots == np.arange(feature.width, dtype=np.int32)[:, None]
+    target[:, np.flatnonzero(slots < 0)] = np.nan
+
+
+def original_values(section: Section, encoding: Encoding) -> Floats:
+    """The section's rows in original units, with NaN for the gaps."""
+    values = section.block.rows.values
+    if encoding.logged or len(section.gaps):
+        values = values.copy()
+        values[:, encoding.logged] = np.expm1(values[:, encoding.logged])
+        values.reshape(-1)[section.gaps] = np.nan
+    return values

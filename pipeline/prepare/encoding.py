@@ -1,0 +1,127 @@
+"""The fitted way from columns to scaled space, and back."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from pipeline.arrays import Floats
+from pipeline.config.settings import MissingRule
+from pipeline.errors import Problem, SettingsError
+
+EMBEDDING_WIDTH = 32
+FeatureKind = Literal["number", "flag", "vector", "category"]
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One input column. Its values go through log1p if `log`, gaps become `fill`, then `(x - offset) * factor`.
+
+    A category is first spread over one 0/1 value per name in `categories`, plus one for all others if `has_other`.
+    """
+
+    name: str
+    kind: FeatureKind
+    fill: tuple[float, ...]
+    offset: float = 0.0
+    factor: float = 1.0
+    log: bool = False
+    missing: MissingRule = "impute"
+    categories: tuple[str, ...] = ()
+    has_other: bool = False
+
+    @property
+    def width(self) -> int:
+        return len(self.fill)
+
+    def with_rule(self, rule: MissingRule | float) -> "Feature":
+        """The feature with another rule for its gaps. A number, in original units, fills them."""
+        if isinstance(rule, str):
+            return replace(self, missing=rule)
+        if self.kind == "category" or (self.log and rule <= -1):
+            cause = "scale.log needs values above -1" if self.log else "it is a category"
+            raise SettingsError(Problem("input.missing", f"{rule:g} cannot fill the gaps in {self.name!r}: {cause}."))
+        return replace(self, missing="impute", fill=(math.log1p(rule) if self.log else rule,) * self.width)
+
+    @property
+    def slot_names(self) -> list[str | int]:
+        """What each of its dimensions stands for, in a way that holds from one run to the next."""
+        return [*self.categories, *[-1] * self.has_other] if self.kind == "category" else list(range(self.width))
+
+
+@dataclass(frozen=True)
+class Encoding:
+    features: tuple[Feature, ...]
+    cosine: bool
+
+    @property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    @property
+    def width(self) -> int:
+        return len(self.fill)
+
+    @property
+    def is_embedding(self) -> bool:
+        return len(self.features) == 1 and self.features[0].kind == "vector" and self.width >= EMBEDDING_WIDTH
+
+    @property
+    def inertia_unit(self) -> float:
+        """Between unit vectors, half the squared distance is 1 - cosine."""
+        return 0.5 if self.cosine else 1.0
+
+    @cached_property
+    def fill(self) -> Floats:
+        return np.array([value for feature in self.features for value in feature.fill])
+
+    @cached_property
+    def offset(self) -> Floats:
+        return np.array([feature.offset for feature in self.features for _ in feature.fill])
+
+    @cached_property
+    def factor(self) -> Floats:
+        return np.array([feature.factor for feature in self.features for _ in feature.fill])
+
+    @cached_property
+    def logged(self) -> list[int]:
+        return [span.start for feature, span in self.spans() if feature.log]
+
+    def spans(self) -> Iterator[tuple[Feature, slice]]:
+        """Each feature with its dimensions in scaled space."""
+        first = 0
+        for feature in self.features:
+            yield feature, slice(first, first := first + feature.width)
+
+    def to_original(self, scaled: Floats) -> Floats:
+        original = scaled / self.factor + self.offset
+        original[:, self.logged] = np.expm1(original[:, self.logged])
+        return original
+
+    def to_scaled(self, original: Floats) -> Floats:
+        values = original.astype(float)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            values[:, self.logged] = np.log1p(values[:, self.logged])
+        scaled: Floats = (values - self.offset) * self.factor
+        return scaled
+
+    def translate(self, points: Floats, source: "Encoding") -> Floats:
+        """Points of another encoding's scaled space in this one's, with NaN where that one has no such dimension."""
+        if source == self:
+            return points
+        theirs = {(f.name, f.kind == "category", slot): at for f, slot, at in source._slots()}
+        original = source.to_original(points)
+        shared = np.full((len(points), self.width), np.nan)
+        for feature, slot, at in self._slots():
+            if (position := theirs.get((feature.name, feature.kind == "category", slot))) is not None:
+                shared[:, at] = original[:, position]
+        scaled = self.to_scaled(shared)
+        return np.where(np.isfinite(scaled), scaled, np.nan)
+
+    def _slots(self) -> Iterator[tuple[Feature, str | int, int]]:
+        for feature, span in self.spans():
+            for at, slot in enumerate(feature.slot_names, span.start):
+                yield feature, slot, at

@@ -1,0 +1,76 @@
+"""Reading a source through an engine. Nothing here needs the kernels, so they can load meanwhile."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from pipeline.config.settings import Input
+from pipeline.engines import Chunk, Engine, Partitions
+from pipeline.errors import InputError, RowError
+from pipeline.kmeans.sizes import block_rows
+from pipeline.load import Source
+from pipeline.prepare.carry import NotAllIntegers
+from pipeline.prepare.roles import Roles, layout_for
+from pipeline.prepare.stage import Layout, Staged, stage
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Loaded:
+    source: Source
+    roles: Roles
+    layout: Layout
+    staged: Partitions[Staged]
+    rows: int
+    notes: list[str]
+
+
+def load(engine: Engine, source: Source, roles: Roles, given: Input) -> Loaded:
+    def keep(chunks: Partitions[Chunk], layout: Layout) -> Loaded:
+        staged = chunks.convert(partial(stage, layout=layout))
+        rows, notes = 0, list(source.notes)
+        for count, found in staged.map(lambda part: (len(part), part.notes)):
+            rows += count
+            notes += found
+        require_rows(rows)
+        return Loaded(source, roles, layout, staged, rows, notes)
+
+    return read_through(engine, source, roles, given, keep)
+
+
+def read_through(
+    engine: Engine, source: Source, roles: Roles, given: Input, use: Callable[[Partitions[Chunk], Layout], Result]
+) -> Result:
+    """Hand the source's chunks to `use`, and again if a carried column turns out to need another type."""
+    not_integers: set[str] = set()
+    while True:
+        layout = layout_for(source, roles, given, not_integers)
+        try:
+            result = use(
+                engine.read(layout.pieces(source), block_rows(layout.width + 8 * len(roles.categorical))), layout
+            )
+        except NotAllIntegers as error:
+            not_integers.add(error.name)
+        else:
+            source.check_unchanged()
+            return result
+
+
+def require_rows(rows: int) -> None:
+    if not rows:
+        raise InputError("the input has no data rows.")
+
+
+@contextmanager
+def locating_rows(source: Source) -> Iterator[None]:
+    """Name the file and line of a faulty row. If the input was changed under us, that is the fault to report."""
+    try:
+        yield
+    except InputError as error:
+        source.check_unchanged()
+        if isinstance(error, RowError):
+            raise InputError(f"{source.locate(error.row)}: {error.message}") from None
+        raise

@@ -1,0 +1,181 @@
+"""What each column is for, as far as the config and the columns' names and kinds can tell."""
+
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from pipeline.config.settings import Config, Input, MissingRule
+from pipeline.errors import InputError, Problem, SettingsError, did_you_mean
+from pipeline.load import Column, Kind, Source, match_column
+from pipeline.load.cells import NumberStyle
+from pipeline.prepare.carry import carry, peek
+from pipeline.prepare.stage import Layout
+
+Role = Literal["feature", "id", "keep", "label", "weight", "unused"]
+NUMERIC = (Kind.NUMBER, Kind.BOOLEAN, Kind.VECTOR)
+UNUSED = {Kind.TEXT: "text", Kind.DATE: "date or time", Kind.EMPTY: "empty", Kind.OTHER: "nested or binary values"}
+WORDS = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+RUN_TOGETHER_ID = re.compile(r"(user|cust|customer|client|account|order|product|item|row|record|member|session)id")
+FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?", re.IGNORECASE)
+
+
+class Use(NamedTuple):
+    role: Role
+    reason: str
+
+    @property
+    def is_given(self) -> bool:
+        """Whether the config decided it."""
+        return "under input." in self.reason
+
+
+@dataclass(frozen=True)
+class Roles:
+    uses: dict[str, Use]  # every column, in file order
+    features: list[str]  # in clustering order
+    categorical: list[str]
+    tentative: frozenset[str]  # features that the data may yet rule out, as constants or row counters
+    log: list[str]
+    missing: dict[str, MissingRule | float]
+
+    def named(self, role: Role) -> list[str]:
+        return [name for name, use in self.uses.items() if use.role == role]
+
+
+class ColumnFinder:
+    """Turns the names in a config into the input's own, and collects those that match no column."""
+
+    def __init__(self, columns: Collection[str]) -> None:
+        self.columns, self.problems = columns, list[Problem]()
+
+    def find(self, key: str, names: Iterable[str | None]) -> list[str]:
+        found = []
+        for name in filter(None, names):
+            if column := match_column(name, self.columns):
+                found.append(column)
+            else:
+                listed = ", ".join(list(self.columns)[:12]) + ", ..." * (len(self.columns) > 12)
+                hint = did_you_mean(name, self.columns) or f" Its columns are: {listed}."
+                self.problems.append(Problem(key, f"the input has no column {name!r}.{hint}"))
+        return list(dict.fromkeys(found))
+
+
+def assign_roles(source: Source, config: Config) -> Roles:
+    given, finder = config.input, ColumnFinder(source.columns)
+    categorical = finder.find("input.categorical", given.categorical)
+    listed = [] if given.features == "auto" else finder.find("input.features", given.features)
+    uses = _given_uses(given, finder, listed, categorical)
+    log = finder.find("scale.log", config.scale.log)
+    rules = missing_rules(given, finder)
+    for name in listed:
+        if name not in categorical and source.columns[name].kind in (Kind.DATE, Kind.OTHER):
+            kind = UNUSED[source.columns[name].kind]
+            finder.problems.append(Problem("input.features", f"{name!r} holds {kind}, not numbers. Leave it out."))
+    if finder.problems:
+        raise SettingsError(*finder.problems)
+
+    rest = [column for column in source.columns.values() if column.name not in uses]
+    guessed = guess_uses(source, rest)
+    if given.features != "auto":
+        guessed = dict.fromkeys(guessed, Use("unused", "not under input.features"))
+    uses = {name: uses.get(name) or guessed[name] for name in source.columns}
+    features = list(dict.fromkeys([*listed, *(n for n, use in uses.items() if use.role == "feature")]))
+    if not features:
+        raise nothing_to_cluster(uses)
+
+    numbers = [name for name in features if name not in categorical and source.columns[name].kind is not Kind.VECTOR]
+    problems = [Problem("scale.log", f"{name!r} is not a number feature.") for name in log if name not in numbers]
+    problems += [Problem("input.missing", f"{name!r} is not a feature.") for name in rules if name not in features]
+    if problems:
+        raise SettingsError(*problems)
+    default = given.missing if isinstance(given.missing, str) else "impute"
+    tentative = frozenset(name for name in features if name in guessed)
+    return Roles(uses, features, categorical, tentative, log, {name: rules.get(name, default) for name in features})
+
+
+def keep_features(roles: Roles, earlier: list[str], config: Config) -> Roles:
+    """Cluster on the features of the previous run, whatever `features: auto` would make of the columns today."""
+    uses = dict(roles.uses)
+    for name in roles.tentative - set(earlier):
+        uses[name] = Use("unused", "not a feature of the previous run")
+    for name in set(earlier) - set(roles.features):
+        uses[name] = Use("feature", "a feature of the previous run")
+    default = config.input.missing if isinstance(config.input.missing, str) else "impute"
+    missing = {name: roles.missing.get(name, default) for name in earlier}
+    return replace(roles, uses=uses, features=earlier, tentative=frozenset(), missing=missing)
+
+
+def _given_uses(given: Input, finder: ColumnFinder, listed: list[str], categorical: list[str]) -> dict[str, Use]:
+    uses = dict.fromkeys(finder.find("input.exclude", given.exclude), Use("unused", "under input.exclude"))
+    uses |= dict.fromkeys(listed, Use("feature", "under input.features"))
+    uses |= dict.fromkeys(categorical, Use("feature", "under input.categorical"))
+    settings: dict[Role, Iterable[str | None]]
+    settings = {"id": given.id, "keep": given.keep, "label": [given.label], "weight": [given.weight]}
+    for role, names in settings.items():
+        for name in finder.find(f"input.{role}", names):
+            if name in uses and uses[name].role != "unused":
+                finder.problems.append(Problem(f"input.{role}", f"{name!r} is also {uses[name].reason}."))
+            uses[name] = Use(role, f"under input.{role}")
+    return uses
+
+
+def missing_rules(given: Input, finder: ColumnFinder) -> dict[str, MissingRule | float]:
+    by_column = {} if isinstance(given.missing, str) else given.missing
+    return {found: rule for name, rule in by_column.items() for found in finder.find("input.missing", [name])}
+
+
+def guess_uses(source: Source, columns: list[Column]) -> dict[str, Use]:
+    """What `features: auto` makes of each column, before it has seen every row."""
+    first = peek(source, [c.name for c in columns if c.kind is Kind.NUMBER and _is_id_name(c.name)])
+    uses = {}
+    for column in columns:
+        name, kind = column.name, column.kind
+        is_whole = name in first and not any(FRACTION.fullmatch(str(value)) for value in first[name])
+        if is_whole or (kind is Kind.TEXT and _is_id_name(name)):
+            uses[name] = Use("id", "an unnamed index" if name.startswith("Unnamed: ") else "named as an identifier")
+        elif column.zero_padded:
+            uses[name] = Use("id", "a code with leading zeros")
+        else:
+            uses[name] = Use("feature", kind.value) if kind in NUMERIC else Use("unused", UNUSED[kind])
+    return uses
+
+
+def words_of(name: str) -> set[str]:
+    """Such as customer and id, in `CustomerID`."""
+    return {word.lower() for word in WORDS.findall(name)}
+
+
+def _is_id_name(name: str) -> bool:
+    words = words_of(name)
+    is_index = re.fullmatch(r"Unnamed: 0(\.\d+)?", name)
+    return bool(is_index or words & {"id", "ids", "uid", "uuid", "guid"} or any(map(RUN_TOGETHER_ID.fullmatch, words)))
+
+
+def nothing_to_cluster(uses: dict[str, Use]) -> InputError:
+    reasons = "; ".join(f"{name} ({use.reason})" for name, use in list(uses.items())[:20])
+    return InputError(
+        f"no numeric column is left to cluster: {reasons}. "
+        "Name columns under input.features, or text columns under input.categorical."
+    )
+
+
+def layout_for(source: Source, roles: Roles, given: Input, not_integers: Collection[str]) -> Layout:
+    slots, first_slot = {}, 0
+    for name in roles.features:
+        if name not in roles.categorical:
+            slots[name] = range(first_slot, first_slot := first_slot + source.columns[name].width)
+    copied = [*roles.named("id"), *roles.named("keep"), *roles.named("label")]
+    first = peek(source, [name for name in copied if source.columns[name].kind in (Kind.NUMBER, Kind.BOOLEAN)])
+    carried = tuple(
+        carry(
+            source.columns[name],
+            first.get(name, []),
+            may_be_integer=name not in not_integers,
+            is_measure=roles.uses[name].role == "keep" and not _is_id_name(name),
+        )
+        for name in copied
+    )
+    gap_words = NumberStyle.of(given).missing - ({"none"} - {value.lower() for value in given.na_values})
+    weight = next(iter(roles.named("weight")), None)
+    return Layout(slots, (*roles.categorical, *roles.named("label")), carried, weight, gap_words)

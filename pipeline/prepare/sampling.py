@@ -1,0 +1,57 @@
+"""The uniform sample of rows behind quantiles, silhouettes, drift and plots."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.arrays import Floats, Ints, Mask
+from pipeline.prepare.encode import Part, encode
+from pipeline.prepare.encoding import Encoding
+from pipeline.prepare.split import SAMPLE_STREAM, dice
+from pipeline.prepare.stage import Staged, join
+
+EXACT_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class RowSample:
+    """The rows with the lowest rolls of a die that depends on the seed and the row number alone."""
+
+    staged: Staged
+    rolls: Floats
+    is_test: Mask
+
+    @classmethod
+    def draw(cls, staged: Staged, is_test: Mask, seed: int, chance: float) -> "RowSample":
+        rolls = dice(seed, SAMPLE_STREAM, staged.first_row, len(staged))
+        return cls(staged, rolls, is_test).take(np.flatnonzero(rolls < chance))
+
+    @classmethod
+    def join(cls, samples: Sequence["RowSample"]) -> "RowSample":
+        rolls, is_test = (np.concatenate(parts) for parts in zip(*((s.rolls, s.is_test) for s in samples), strict=True))
+        return cls(join([sample.staged for sample in samples]), rolls, is_test)
+
+    def __len__(self) -> int:
+        return len(self.rolls)
+
+    def take(self, rows: Ints) -> "RowSample":
+        return RowSample(self.staged.take(rows), self.rolls[rows], self.is_test[rows])
+
+    def at_most(self, rows: int) -> "RowSample":
+        return self if len(self) <= rows else self.take(lowest(self.rolls, rows))
+
+    def encoded(self, encoding: Encoding) -> Part:
+        return encode(self.staged, encoding, self.is_test)
+
+
+def lowest(rolls: Floats, count: int) -> Ints:
+    """The positions of the `count` lowest rolls, in their own order."""
+    return np.arange(len(rolls)) if len(rolls) <= count else np.flatnonzero(rolls < np.partition(rolls, count)[count])
+
+
+def sample_size(rows: int, width: int, *, for_scaling: bool) -> int:
+    """Every row of a modest table, and otherwise few enough to cost next to nothing."""
+    if for_scaling or (rows <= EXACT_ROWS and rows * width <= 2**24):
+        return EXACT_ROWS
+    return min(max(2**20 // max(width, 1), 10_000), 40_000)

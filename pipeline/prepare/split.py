@@ -1,0 +1,40 @@
+"""Which rows are held out, and which fall in the uniform sample."""
+
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from pipeline.arrays import Floats, Mask
+from pipeline.kernels.dice import choose_exactly, roll
+
+STRATUM = 1024  # Every partition starts at a multiple of this.
+SPLIT_STREAM, PHASE_STREAM, SAMPLE_STREAM = 1, 2, 3
+
+
+def dice(seed: int, stream: int, first_row: int, rows: int) -> Floats:
+    rolled = np.empty(rows)
+    roll(seed, stream, first_row, rolled)
+    return rolled
+
+
+@dataclass(frozen=True)
+class Split:
+    rows: int
+    test_size: float
+    seed: int
+
+    @property
+    def test_rows(self) -> int:
+        return math.ceil(Fraction(repr(self.test_size)) * self.rows)  # In floats, 0.07 * 100 is above 7.
+
+    def is_test(self, first_row: int, rows: int) -> Mask:
+        """Each run of STRATUM rows gets its share of the test rows, so a partition needs no word from the others."""
+        chosen, held_out = np.zeros(rows, bool), self.test_rows
+        if held_out:
+            phase = int(dice(self.seed, PHASE_STREAM, 0, 1)[0] * self.rows)
+            edges = [*range(first_row, first_row + rows, STRATUM), first_row + rows]
+            quotas = np.diff([(edge * held_out + phase) // self.rows for edge in edges])
+            choose_exactly(dice(self.seed, SPLIT_STREAM, first_row, rows), STRATUM, quotas, chosen)
+        return chosen

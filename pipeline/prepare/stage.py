@@ -1,0 +1,211 @@
+"""A partition before anything is fitted: its numbers in one matrix, its categories coded, the rest carried along."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.arrays import Floats, Ints, Mask, to_numpy
+from pipeline.engines import Chunk
+from pipeline.errors import InputError, RowError
+from pipeline.kmeans.sizes import LARGEST
+from pipeline.load import Piece, Source
+from pipeline.prepare.carry import Carried
+from pipeline.prepare.encoding import Feature
+
+MAX_CATEGORIES = 10_000
+WHOLE_AS_DECIMAL = re.compile(r"^(-?\d+)\.0+$")
+
+
+class Coded(NamedTuple):
+    """A text column as positions in a list of its values, with -1 for a gap."""
+
+    codes: Ints
+    values: list[str]
+
+    def recoded(self, index: Mapping[str, int], otherwise: int) -> Ints:
+        return np.array([*(index.get(value, otherwise) for value in self.values), -1], np.int32)[self.codes]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What to take from each table."""
+
+    slots: dict[str, range]  # each numeric column's rows in the matrix; a vector has many
+    coded: tuple[str, ...]
+    carried: tuple[Carried, ...]
+    weight: str | None
+    gap_words: frozenset[str]  # spellings of missing, for the coded columns
+
+    @property
+    def width(self) -> int:
+        return sum(map(len, self.slots.values()))
+
+    def pieces(self, source: Source) -> list[Piece]:
+        numbers = [*self.slots, *filter(None, [self.weight]), *(c.name for c in self.carried if c.form == "number")]
+        verbatim = [*self.coded, *(column.name for column in self.carried if column.form != "number")]
+        return source.pieces(numbers, list(dict.fromkeys(verbatim)))
+
+
+@dataclass(frozen=True)
+class Staged:
+    first_row: int
+    slots: dict[str, range]
+    numbers: Floats  # (slots, rows), NaN for a gap; float32 where that loses nothing
+    gapped: frozenset[str]  # the numeric columns that may have gaps
+    single_precision: Mask  # per slot: stored as float32, and so rounded more coarsely
+    coded: dict[str, Coded]
+    weight: Floats | None
+    carried: dict[str, pa.ChunkedArray]
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return int(self.numbers.shape[1])
+
+    def column(self, name: str) -> Floats:
+        return self.numbers[self.slots[name].start : self.slots[name].stop]
+
+    def has(self, feature: Feature) -> bool:
+        """Whether these rows hold the column in the form that the feature needs."""
+        if feature.kind == "category":
+            return feature.name in self.coded
+        return len(self.slots.get(feature.name, ())) == feature.width
+
+    def gaps(self, name: str) -> Mask | None:
+        """(values per row, rows): the cells of this column that are missing, or None if none is."""
+        if name in self.coded:
+            missing = self.coded[name].codes[None] < 0
+            return missing if missing.any() else None
+        return np.isnan(self.column(name)) if name in self.gapped else None
+
+    def rows_with_gaps(self) -> Counter[str]:
+        gaps = ((name, self.gaps(name)) for name in (*self.slots, *self.coded))
+        return Counter({name: int(np.count_nonzero(cells.any(axis=0))) for name, cells in gaps if cells is not None})
+
+    def take(self, rows: Ints) -> "Staged":
+        """Some rows, without the carried columns."""
+        coded = {name: _compact(column.codes[rows], column.values) for name, column in self.coded.items()}
+        weight = None if self.weight is None else self.weight[rows]
+        return replace(self, numbers=self.numbers.take(rows, axis=1), coded=coded, weight=weight, carried={})
+
+
+def stage(chunk: Chunk, layout: Layout) -> Staged:
+    numbers = _matrix(chunk.tables, layout.slots)
+    names = [name for name, slots in layout.slots.items() for _ in slots]
+    single = np.array([pa.types.is_float32(kind) for kind in _value_types(chunk.tables[0], layout.slots)], bool)
+    lowest, highest = numbers.min(axis=1), numbers.max(axis=1)
+    for slot in np.flatnonzero(~(np.maximum(-lowest, highest, dtype=float) <= LARGEST)):
+        if len(beyond := np.flatnonzero(np.abs(numbers[slot], dtype=float) > LARGEST)):
+            value = numbers[slot, beyond[0]]
+            fault = "is infinite" if np.isinf(value) else f"holds {value:g}, beyond the limit of {LARGEST:g}"
+            raise RowError(
+                chunk.first_row + int(beyond[0]),
+                f"column {names[slot]!r} {fault}. Mend the value, or list it under input.na_values to make it a gap.",
+            )
+    return Staged(
+        chunk.first_row,
+        layout.slots,
+        numbers,
+        frozenset(names[slot] for slot in np.flatnonzero(np.isnan(lowest))),
+        np.repeat(single, [len(slots) for slots in layout.slots.values()]),
+        {name: _code(chunk, name, layout.gap_words) for name in layout.coded},
+        _weights(chunk, layout.weight) if layout.weight else None,
+        {column.name: column.of(chunk.tables) for column in layout.carried},
+        chunk.notes,
+    )
+
+
+def join(parts: Sequence[Staged]) -> Staged:
+    """Samples of several partitions as one."""
+    coded = {}
+    for name in parts[0].coded:
+        values = sorted({value for part in parts for value in part.coded[name].values})
+        index = {value: code for code, value in enumerate(values)}
+        coded[name] = Coded(np.concatenate([part.coded[name].recoded(index, -1) for part in parts]), values)
+    weights = [part.weight for part in parts if part.weight is not None]
+    numbers = np.concatenate([part.numbers for part in parts], axis=1)
+    gapped = frozenset(name for part in parts for name in part.gapped)
+    weight = np.concatenate(weights) if weights else None
+    return replace(parts[0], numbers=numbers, gapped=gapped, coded=coded, weight=weight)
+
+
+def _matrix(tables: Sequence[pa.Table], slots: Mapping[str, range]) -> Floats:
+    batches = [batch for table in tables for batch in table.select(list(slots)).to_batches()] if slots else []
+    types = {kind for table in tables for kind in _value_types(table, slots)}
+    narrow = all(kind.bit_width <= 16 or pa.types.is_float32(kind) for kind in types)
+    matrix = np.empty((sum(map(len, slots.values())), sum(map(len, tables))), np.float32 if narrow else np.float64)
+    first = 0
+    for batch in batches:
+        for array, rows in zip(batch.columns, slots.values(), strict=True):
+            _copy(array, matrix[rows.start : rows.stop, first : first + len(batch)])
+        first += len(batch)
+    return matrix
+
+
+def _value_types(table: pa.Table, names: Iterable[str]) -> list[pa.DataType]:
+    types = table.select(list(names)).schema.types
+    return [kind.value_type if isinstance(kind, pa.FixedSizeListType) else kind for kind in types]
+
+
+def _copy(array: pa.Array, target: Floats) -> None:
+    width = len(target)
+    is_vector = isinstance(array, pa.FixedSizeListArray)
+    values, valid = to_numpy(array.values.slice(array.offset * width, len(array) * width) if is_vector else array)
+    rows = values.reshape(-1, width)
+    step = 128 if is_vector else len(rows) or 1  # Transposing a few rows at a time stays in cache.
+    for first in range(0, len(rows), step):
+        target[:, first : first + step] = rows[first : first + step].T
+    if valid is not None:
+        np.copyto(target, np.nan, where=~valid.reshape(-1, width).T)
+    if is_vector and array.null_count:
+        target[:, to_numpy(array.is_null())[0]] = np.nan
+
+
+def _code(chunk: Chunk, name: str, gap_words: frozenset[str]) -> Coded:
+    index: dict[str, int] = {}
+    codes = []
+    for array in (array for table in chunk.tables for array in table[name].chunks if len(array)):
+        encoded = array.dictionary_encode()
+        require_few_values(name, max(len(index), len(encoded.dictionary)))
+        texts = map(_category, encoded.dictionary.to_pylist())
+        known = [-1 if text.lower() in gap_words else index.setdefault(text, len(index)) for text in texts]
+        positions, valid = to_numpy(encoded.indices)
+        codes.append(np.array([*known, -1], np.int32)[positions if valid is None else np.where(valid, positions, -1)])
+    return Coded(np.concatenate(codes), list(index))
+
+
+def require_few_values(name: str, count: int) -> None:
+    if count > MAX_CATEGORIES:
+        raise InputError(
+            f"column {name!r} has more than {MAX_CATEGORIES:,} different values, the limit for a category or a label. "
+            "List it under input.id or input.keep instead."
+        )
+
+
+def _category(value: object) -> str:
+    """One spelling for each value, whichever format or type it came in."""
+    text = str(value).strip()
+    return text.lower() if text.lower() in ("true", "false") else WHOLE_AS_DECIMAL.sub(r"\1", text)
+
+
+def _compact(codes: Ints, values: list[str]) -> Coded:
+    used = np.flatnonzero(np.bincount(codes[codes >= 0], minlength=len(values)))
+    renumbered = np.full(len(values) + 1, -1, np.int32)
+    renumbered[used] = np.arange(len(used))
+    return Coded(renumbered[codes], [values[code] for code in used])
+
+
+def _weights(chunk: Chunk, name: str) -> Floats:
+    weights: Floats = _matrix(chunk.tables, {name: range(1)})[0].astype(float)
+    if len(faulty := np.flatnonzero(~((weights >= 0) & (weights <= LARGEST**0.5)))):
+        value = weights[faulty[0]]
+        raise RowError(
+            chunk.first_row + int(faulty[0]),
+            f"the weight in column {name!r} is {'missing' if np.isnan(value) else f'{value:g}'}. "
+            "Give every row a finite weight of 0 or more.",
+        )
+    return weights

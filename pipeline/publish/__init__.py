@@ -1,0 +1,1 @@
+"""The files of a run folder: writing them, and reading them back."""

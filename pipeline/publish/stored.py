@@ -1,0 +1,73 @@
+"""Reading a run folder back. Nothing here needs the kernels, so looking at a run is quick."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, cast
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import TypeAdapter
+
+from pipeline.arrays import to_numpy
+from pipeline.config import load_config
+from pipeline.errors import ConfigError
+from pipeline.model import Fitted, Model
+from pipeline.report import FORMAT_VERSION, RunReport
+from pipeline.store import Folder, RunStore, open_folder
+
+LABELS, CENTROIDS = "labels.parquet", "centroids.parquet"
+MODEL, REPORT, TRACE, PAGE = "model.json", "report.json", "trace.json", "report.html"
+
+
+def is_config(run: str) -> bool:
+    return run.lower().endswith((".yaml", ".yml"))
+
+
+def find_run(run: str) -> Folder:
+    """RUN as the commands take it: a run folder, or a config for its latest run."""
+    if not is_config(run):
+        return open_folder(run)
+    store = RunStore(load_config(run).config.output.dir)
+    if latest := store.latest():
+        return latest
+    raise ConfigError(f"{run} has no run that passed in {store.place}. Run it first.")
+
+
+def read_report(folder: Folder) -> RunReport:
+    report = _read_json(folder, REPORT)
+    if report.get("kind") != "run":
+        raise ConfigError(f"{folder.location} does not hold a run. Give the folder that `run` wrote, or its config.")
+    return cast(RunReport, report)
+
+
+def read_model(folder: Folder) -> Model:
+    document = _read_json(folder, MODEL)
+    with _damage(folder, MODEL):
+        fitted = TypeAdapter(Fitted).validate_python(document)
+    with _damage(folder, CENTROIDS):
+        table = pq.ParquetFile(pa.BufferReader(folder.read(CENTROIDS))).read(["cluster_vector"])
+        values = to_numpy(table["cluster_vector"].chunk(0).values)[0]
+        return Model(fitted, values.reshape(len(fitted.outlier_distances), fitted.encoding.width).copy())
+
+
+def _read_json(folder: Folder, name: str) -> dict[str, Any]:
+    with _damage(folder, name):
+        document: dict[str, Any] = json.loads(folder.read(name))
+        if document["format_version"] > FORMAT_VERSION:
+            raise ConfigError(
+                f"{folder.location} has format version {document['format_version']}, but this release reads only "
+                f"up to {FORMAT_VERSION}. Upgrade kmeans-pipeline."
+            )
+    return document
+
+
+@contextmanager
+def _damage(folder: Folder, name: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, LookupError, TypeError, OSError) as error:
+        cause = str(error).partition("\n")[0]
+        raise ConfigError(
+            f"{name} in {folder.location} is damaged ({cause}). Restore it, or use another run."
+        ) from None

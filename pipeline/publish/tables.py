@@ -1,0 +1,77 @@
+"""labels.parquet and centroids.parquet."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from pipeline.arrays import Floats, Ints, to_arrow
+from pipeline.assign.labels import unclashing
+from pipeline.load.arrays import from_strings
+from pipeline.prepare.encoding import Encoding, Feature
+from pipeline.publish.stored import CENTROIDS, LABELS
+from pipeline.store import Draft
+
+OTHER_CATEGORY = "(other)"
+
+
+@dataclass(frozen=True)
+class LabelsFile:
+    draft: Draft
+
+    def write_whole(self, tables: Iterable[pa.Table]) -> None:
+        self._write(LABELS, tables)
+
+    def write_part(self, index: int, table: pa.Table) -> None:
+        self._write(f"{LABELS}/part-{index:08}.parquet", [table])
+
+    def _write(self, name: str, tables: Iterable[pa.Table]) -> None:
+        remaining = iter(tables)
+        if (first := next(remaining, None)) is None:
+            return
+        with self.draft.create(name) as stream, _labels_writer(stream, first.schema) as writer:
+            for table in chain([first], remaining):
+                writer.write_table(table)
+
+
+def _labels_writer(stream: pa.NativeFile, schema: pa.Schema) -> pq.ParquetWriter:
+    """One thread does the writing, so each column gets only the encoding that pays for it."""
+    whole_numbers = [field.name for field in schema if field.type == pa.int64()]
+    plain = {*whole_numbers, "distance"}
+    return pq.ParquetWriter(
+        stream,
+        schema,
+        use_dictionary=[name for name in schema.names if name not in plain],
+        column_encoding=dict.fromkeys(whole_numbers, "DELTA_BINARY_PACKED"),
+        compression={name: "none" if name in plain else "snappy" for name in schema.names},
+        write_statistics=["row", "cluster"],
+        write_batch_size=2**14,
+    )
+
+
+def write_centroids(draft: Draft, encoding: Encoding, centroids: Floats, sizes: Ints, member_means: Floats) -> None:
+    """A logged or normalised centroid has no meaning in original units, so its members' mean stands in."""
+    original = encoding.to_original(centroids)
+    stand_in = slice(None) if encoding.cosine else encoding.logged
+    original[:, stand_in] = np.where(np.isnan(member_means), original, member_means)[:, stand_in]
+    names = unclashing(encoding.names, ("cluster", "cluster_size", "cluster_vector"))
+    columns = {"cluster": to_arrow(np.arange(len(sizes), dtype=np.int32)), "cluster_size": to_arrow(sizes)}
+    for name, (feature, span) in zip(names, encoding.spans(), strict=True):
+        columns[name] = _feature_column(feature, original[:, span])
+    columns["cluster_vector"] = _lists(centroids)
+    with draft.create(CENTROIDS) as stream:
+        pq.write_table(pa.table(columns), stream, use_dictionary=False, write_statistics=False)
+
+
+def _feature_column(feature: Feature, values: Floats) -> pa.Array:
+    if feature.kind == "category":
+        return from_strings([(*feature.categories, OTHER_CATEGORY)[slot] for slot in values.argmax(axis=1)])
+    return _lists(values) if feature.kind == "vector" else to_arrow(values[:, 0])
+
+
+def _lists(rows: Floats) -> pa.Array:
+    offsets = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
+    return pa.ListArray.from_arrays(to_arrow(offsets), to_arrow(rows.reshape(-1)))
