@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from pipeline.arrays import Floats, Ints
-from pipeline.kmeans.block import Block, totals_of
+from pipeline.kmeans.block import Block
 from pipeline.kmeans.fit import Fit, Plan, Training, distinct_rows, fit, refine
 from pipeline.kmeans.lloyd import Descent, Solution, Step
 from pipeline.kmeans.sweep import calinski_harabasz
@@ -24,7 +24,7 @@ def fit_after(
     """Refine the previous centroids and keep them, unless a fresh `search` does clearly better."""
     start = encoding.translate(previous.centroids, previous.encoding)
     if encoding == previous.encoding:
-        totals = totals_of(training.blocks, start)
+        totals = training.blocks.totals(start)
         if totals.inertia == previous.fitted.inertia and totals.weights.all():  # The very same training rows.
             unchanged = Descent(Solution(start, totals, totals.inertia), [Step(totals.inertia, 0.0)], True, [start])
             return Fit(unchanged, _reason(plan)), "unchanged"

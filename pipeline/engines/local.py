@@ -1,18 +1,21 @@
 """The local engine: partitions in this process, and a pool of threads to work on them."""
 
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import pyarrow as pa
 
+from pipeline.arrays import Floats
 from pipeline.engines.base import Chunk, Held, Partitions, Result, TableSink, rechunk
 from pipeline.engines.threads import Threads
 from pipeline.load import Piece
 
 if TYPE_CHECKING:
-    from pipeline.kmeans.block import Block, Blocks, MakeBlock
+    from pipeline.kmeans.block import Block, Blocks, MakeBlock, Totals
 
 Item = TypeVar("Item")
 
@@ -60,6 +63,9 @@ class BlockView(Generic[Item]):
     def map(self, function: Callable[["Block"], Result]) -> Iterator[Result]:
         pick = self.pick
         return self.partitions.map(lambda partition: function(pick(partition)))
+
+    def totals(self, centroids: Floats) -> "Totals":
+        return reduce(operator.add, self.map(lambda block: block.assign(centroids).totals))
 
     def hold(self, blocks: Sequence["Block"]) -> "Blocks":
         return BlockView(LocalPartitions(self.threads, blocks), lambda block: block, self.threads, self.spherical)

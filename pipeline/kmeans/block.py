@@ -1,9 +1,8 @@
 """A block of rows in scaled space, and what one pass over it yields."""
 
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -185,6 +184,9 @@ class Blocks(Protocol):
     def map(self, function: Callable[[Block], Result]) -> Iterable[Result]:
         """The function's result for each block, in order."""
 
+    def totals(self, centroids: Floats) -> Totals:
+        """One pass over every row. An engine may do this in its own way, since nothing per row is wanted."""
+
     def hold(self, blocks: Sequence[Block]) -> "Blocks":
         """Keep a few more blocks, such as a sample, where many short passes over them are cheapest."""
 
@@ -192,8 +194,3 @@ class Blocks(Protocol):
 def by_falling_size(sizes: Ints, numbers: Ints | None = None) -> Ints:
     """A number for each cluster, 0 for the largest. Equal ones stay in the order of their present `numbers`."""
     return np.argsort(np.lexsort((np.arange(len(sizes)) if numbers is None else numbers, -sizes))).astype(np.int32)
-
-
-def totals_of(blocks: Blocks, centroids: Floats, rank: Ints | None = None) -> Totals:
-    """One pass over every row."""
-    return reduce(operator.add, blocks.map(lambda block: block.assign(centroids, rank).totals))

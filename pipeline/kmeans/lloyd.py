@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.arrays import Floats
 from pipeline.errors import InputError
-from pipeline.kmeans.block import Block, Blocks, Totals, totals_of
+from pipeline.kmeans.block import Block, Blocks, Totals
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ def unit_length(points: Floats) -> Floats:
 
 def solution_at(blocks: Blocks, centroids: Floats) -> Solution:
     centroids = unit_length(centroids) if blocks.spherical else centroids
-    totals = totals_of(blocks, centroids)
+    totals = blocks.totals(centroids)
     return Solution(centroids, totals, totals.inertia)
 
 
@@ -64,7 +64,7 @@ def iterate(blocks: Blocks, solution: Solution, stride: float = 1.0) -> Iterator
             means += (stride - 1) * (means - solution.centroids)
         if not solution.totals.weights.all():
             means = reseed(blocks, solution, means)
-        elif stays_put(blocks, solution, means):
+        if stays_put(blocks, solution, means):
             return
         solution = solution_at(blocks, means)
         yield solution
@@ -94,7 +94,10 @@ def lloyd(blocks: Blocks, start: Floats, max_iter: int, tol: float, *, keep_path
 
 def fill_empty(blocks: Blocks, solution: Solution) -> Solution:
     while not solution.totals.weights.all():
-        solution = solution_at(blocks, reseed(blocks, solution, solution.centroids))
+        following = solution_at(blocks, reseed(blocks, solution, solution.centroids))
+        if following.inertia >= solution.inertia and np.array_equal(following.totals.weights, solution.totals.weights):
+            raise InputError(f"the training rows differ too little to form {solution.k} clusters. Lower kmeans.k.")
+        solution = following
     return solution
 
 
@@ -103,8 +106,6 @@ def reseed(blocks: Blocks, solution: Solution, centroids: Floats) -> Floats:
     empty = np.flatnonzero(solution.totals.weights == 0)
     found = list(blocks.map(partial(_farthest_rows, centroids=solution.centroids, count=len(empty))))
     squared, points = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    if not len(points):
-        raise InputError(f"the training rows differ too little to form {solution.k} clusters. Lower kmeans.k.")
     points = points[np.argsort(-squared, kind="stable")[: len(empty)]]
     reseeded = centroids.copy()
     reseeded[empty[: len(points)]] = points
