@@ -14,4 +14,9 @@ __all__ = ["Chunk", "Engine", "Partitions", "open_engine"]
 @contextmanager
 def open_engine(config: settings.Engine) -> Iterator[Engine]:
     with closing(Threads(usable_cores() if config.threads == "auto" else config.threads)) as threads:
-        yield LocalEngine(threads)
+        if config.name == "gpu":
+            from pipeline.engines.gpu import gpu_engine
+
+            yield gpu_engine(LocalEngine(threads))
+        else:
+            yield LocalEngine(threads)
