@@ -23,12 +23,16 @@ def from_strings(values: Sequence[str | None]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(values), buffers)
 
 
-def empty_as_null(cells: pa.Array) -> pa.Array:
-    """For freshly parsed strings, which have no nulls yet."""
-    _, offsets, data = cells.buffers()
-    present = np.diff(np.frombuffer(offsets, np.int32, len(cells) + 1)) > 0
-    validity = pa.py_buffer(np.packbits(present, bitorder="little"))
-    return pa.Array.from_buffers(cells.type, len(cells), [validity, offsets, data])
+def empty_as_null(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """For a freshly parsed column, whose strings have no nulls yet."""
+    if column.type not in (pa.string(), pa.binary()):
+        return column
+    chunks = []
+    for cells in filter(len, column.chunks):
+        _, offsets, data = cells.buffers()
+        present = np.packbits(np.diff(np.frombuffer(offsets, np.int32, len(cells) + 1)) > 0, bitorder="little")
+        chunks.append(pa.Array.from_buffers(cells.type, len(cells), [pa.py_buffer(present), offsets, data]))
+    return pa.chunked_array(chunks, column.type)
 
 
 def null_where(mask: pa.Array, values: pa.Array) -> pa.Array:

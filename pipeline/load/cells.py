@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from pipeline.config.settings import Input
 from pipeline.load.columns import Column, Kind
 
-MISSING = ("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "(null)", "none", "\\n")
-MISSING += ("?", ".", "..", "...", "-", "--", "\N{EN DASH}", "\N{EM DASH}")
+MISSING = {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "(null)", "none", "\\n"}
+MISSING |= {"?", ".", "..", "...", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 MINUS = "\\-\N{MINUS SIGN}\N{EN DASH}"
 SYMBOL = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪₫฿%]"
@@ -74,6 +74,12 @@ class NumberStyle:
         return marked and self.decimal is None and all(pattern.match(cell) for pattern in WRITTEN_WITH.values())
 
 
+def spell_number(number: float) -> str:
+    """A stored number as a cell. 1.234 gains a zero, so that it never passes for a thousand."""
+    text = str(int(number)) if number.is_integer() and abs(number) < 2**64 else repr(number)
+    return text + "0" if "." in text and WRITTEN_WITH[","].match(text) else text
+
+
 def decimal_mark(cells: Iterable[str]) -> str | None:
     """The mark that most cells insist on: 1,5 and 1.234,5 do, but 1,234 does not."""
     votes = Counter[str]()
@@ -103,16 +109,14 @@ def describe(name: str, cells: Iterable[str], style: NumberStyle) -> Column:
     return Column(name, Kind.TEXT if filled else Kind.EMPTY)
 
 
-def number_styles(samples: Mapping[str, Sequence[str]], base: NumberStyle) -> dict[str, NumberStyle]:
+def number_styles(
+    samples: Mapping[str, Sequence[str]], base: NumberStyle, known: Iterable[NumberStyle]
+) -> dict[str, NumberStyle]:
     """Each number column's style. One whose own cells leave the decimal mark open follows the rest of the file."""
-    cells = {
-        name: [cell for cell in map(str.strip, sample) if cell.lower() not in base.missing]
-        for name, sample in samples.items()
-    }
-    marks = {name: base.decimal or decimal_mark(sample) for name, sample in cells.items()}
-    seen = set(marks.values()) - {None}
+    marks = {name: base.decimal or decimal_mark(cells) for name, cells in samples.items()}
+    seen = {*marks.values(), *(style.decimal for style in known)} - {None}
     shared = seen.pop() if len(seen) == 1 else None
-    return {name: _style(sample, replace(base, decimal=marks[name] or shared)) for name, sample in cells.items()}
+    return {name: _style(cells, replace(base, decimal=marks[name] or shared)) for name, cells in samples.items()}
 
 
 def _style(cells: Sequence[str], style: NumberStyle) -> NumberStyle:
@@ -125,7 +129,7 @@ def _style(cells: Sequence[str], style: NumberStyle) -> NumberStyle:
 
 def note_on_units(name: str, cells: Sequence[str]) -> list[str]:
     """Cells such as "12 kg" are text, which would surprise whoever typed them."""
-    with_unit = [cell for cell in cells if WITH_UNIT.match(cell.strip())]
+    with_unit = [cell for cell in cells if WITH_UNIT.match(cell)]
     if 2 * len(with_unit) <= len(cells):
         return []
     return [f"column {name!r} is text, because its numbers carry a unit, as in {with_unit[0]!r}"]

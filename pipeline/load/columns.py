@@ -43,10 +43,14 @@ def match_column(name: str, columns: Iterable[str]) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
+def check_column_count(count: int) -> None:
+    if count > MAX_COLUMNS:
+        raise ValueError(f"it has {count:,} columns, and the limit is {MAX_COLUMNS:,}")
+
+
 def usable_names(stored: Sequence[str]) -> list[str]:
     """Stripped, distinct names. Blank and repeated ones are named as pandas names them."""
-    if len(stored) > MAX_COLUMNS:
-        raise ValueError(f"it has {len(stored):,} columns, and the limit is {MAX_COLUMNS:,}")
+    check_column_count(len(stored))
     wanted = [name.strip().replace("__index_level_0__", "Unnamed: 0") for name in stored]
     taken, repeats, names = set(wanted), dict[str, int](), []
     for position, base in enumerate(wanted):

@@ -11,8 +11,8 @@ from pipeline.load.arrays import first_true, from_numpy, from_strings, null_wher
 from pipeline.load.cells import MINUS, NumberStyle, decimal_mark, number_pattern
 from pipeline.load.columns import Column, Kind
 
-NOT_A_NUMBER = (
-    "is not a number. Correct it, or add it to input.na_values if it means that the value is missing. "
+REMEDY = (
+    "Correct it, or add it to input.na_values if it means that the value is missing. "
     "A column that is not a measurement belongs under input.categorical, input.id or input.exclude."
 )
 AMBIGUOUS = 'could be a decimal or a number in the thousands. Set input.decimal to "." or ",".'
@@ -64,7 +64,7 @@ def to_numbers(values: pa.Array, column: Column, style: NumberStyle, missing: Se
         return _to_vectors(values, column.width, missing)
     if is_text(values.type):
         values = _parse(values.cast(pa.string()), column.kind, style)
-    elif values.null_count == len(values):
+    elif values.null_count == len(values) and not is_number(values.type) and not pa.types.is_boolean(values.type):
         return pa.nulls(len(values), pa.float64())
     if pa.types.is_boolean(values.type):
         return values
@@ -90,10 +90,13 @@ def _without(missing: Sequence[float], values: pa.Array) -> pa.Array:
 
 
 def _to_vectors(values: pa.Array, width: int, missing: Sequence[float]) -> pa.Array:
+    is_ready = values.type in (pa.list_(pa.float32(), width), pa.list_(pa.float64(), width))
+    if is_ready and not missing and not values.values.null_count:
+        return values
+    if values.null_count == len(values) and not is_number_list(values.type):
+        return pa.nulls(len(values), pa.list_(pa.float64(), width))
     import pyarrow.compute as pc
 
-    if values.null_count == len(values):
-        return pa.nulls(len(values), pa.list_(pa.float32(), width))
     if not is_number_list(values.type):
         raise CellError(first_true(values.is_valid()) or 0, f"this is {values.type}, not a list of {width} numbers.")
     lengths = pc.list_value_length(values)
@@ -115,11 +118,12 @@ def _parse(cells: pa.Array, kind: Kind, style: NumberStyle) -> pa.Array:
     text = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
     text = null_where(pc.is_in(text, from_strings(sorted(style.missing))), text)
     if kind is Kind.BOOLEAN:
-        _require(
-            cells, pc.match_substring_regex(text, "^(true|false|1|0)$"), "is not true or false, so it " + NOT_A_NUMBER
-        )
+        _require(cells, pc.match_substring_regex(text, "^(true|false|1|0)$"), f"is neither true nor false. {REMEDY}")
         return pc.match_substring_regex(text, "^(true|1)$")
 
+    if style.plain and style.decimal != ",":
+        with contextlib.suppress(pa.ArrowInvalid):  # often only spaces or a spelling of missing were in the way
+            return text.cast(pa.float64())
     if style.decimal is None:
         marked = text.filter(pc.match_substring_regex(text, "[.,]")).to_pylist()
         style = replace(style, decimal=decimal_mark(marked))
@@ -127,7 +131,7 @@ def _parse(cells: pa.Array, kind: Kind, style: NumberStyle) -> pa.Array:
             raise CellError.about(cells, text.to_pylist().index(doubtful), AMBIGUOUS)
     decimal = style.decimal or "."
     pattern = number_pattern(decimal, style.symbol, style.thousands)
-    _require(cells, pc.match_substring_regex(text, pattern, ignore_case=True), NOT_A_NUMBER)
+    _require(cells, pc.match_substring_regex(text, pattern, ignore_case=True), f"is not a number. {REMEDY}")
 
     negative = pc.match_substring_regex(text, rf"^[^0-9]*[({MINUS}]|-$")
     if style.symbol:

@@ -33,9 +33,13 @@ class InputFile:
     path: str  # without credentials
     size: int
     modified: int  # nanoseconds since 1970
-    filesystem: fs.FileSystem = field(repr=False, compare=False)
-    key: str = field(repr=False)  # the path on that file system
+    location: str = field(repr=False)  # what the user named, which may hold credentials
+    key: str = field(repr=False)  # the path on that location's file system
     partition: dict[str, str | None] = field(repr=False, compare=False)  # from Hive's name=value folders
+
+    @property
+    def filesystem(self) -> fs.FileSystem:
+        return resolve(self.location)[0]
 
     @property
     def compression(self) -> str | None:
@@ -50,7 +54,7 @@ class InputFile:
     def check_unchanged(self) -> None:
         with reading(self.path):
             now = self.filesystem.get_file_info(self.key)
-        if not now.is_file or (now.size, now.mtime_ns or 0) != (self.size, self.modified):
+        if not now.is_file or (now.size, _modified(now, self.location)) != (self.size, self.modified):
             raise InputError(f"{self.path} changed during the run. Run again once it is completely written.")
 
 
@@ -70,8 +74,12 @@ def reading(path: str) -> Iterator[None]:
 
 
 def format_by_name(key: str) -> str | None:
-    stem, extension = os.path.splitext(key.lower())
-    return FORMATS.get(os.path.splitext(stem)[1] if extension in COMPRESSIONS else extension)
+    return FORMATS.get(_split_extension(key)[1].lower())
+
+
+def _split_extension(key: str) -> tuple[str, str]:
+    stem, extension = os.path.splitext(key)
+    return os.path.splitext(stem) if extension.lower() in COMPRESSIONS else (stem, extension)
 
 
 def find_files(locations: Sequence[str], skip: Sequence[str], notes: list[str]) -> list[InputFile]:
@@ -79,16 +87,22 @@ def find_files(locations: Sequence[str], skip: Sequence[str], notes: list[str]) 
     files: dict[str, InputFile] = {}
     for location in locations:
         with reading(redact(location)):
-            files |= {file.path: file for file in _expand(location, skip, notes)}
+            for file in _expand(location, skip, notes):
+                files.setdefault(file.path if is_url(location) else os.path.realpath(file.path), file)
     return list(files.values())
 
 
 def _expand(location: str, skip: Sequence[str], notes: list[str]) -> list[InputFile]:
     filesystem, path = resolve(location)
     scheme = location.partition("://")[0] + "://" if is_url(location) else ""
+
+    def as_file(info: fs.FileInfo, root: str) -> InputFile:
+        modified = _modified(info, location)
+        return InputFile(scheme + info.path, info.size, modified, location, info.path, _partition(info.path, root))
+
     named = filesystem.get_file_info(path)
     if named.is_file:
-        return [InputFile(scheme + path, named.size, named.mtime_ns or 0, filesystem, path, {})]
+        return [as_file(named, path)]
 
     root, pattern = path.rstrip("/"), list[str]()
     while WILDCARD.search(root) and filesystem.get_file_info(root).type != fs.FileType.Directory:
@@ -104,11 +118,13 @@ def _expand(location: str, skip: Sequence[str], notes: list[str]) -> list[InputF
         found = _tables_among(found, notes)
     if not found:
         raise InputError(f"No input files in {redact(location)}. Hidden files and output folders are never searched.")
-    found.sort(key=lambda info: (_natural(info.path), info.path))
-    return [
-        InputFile(scheme + info.path, info.size, info.mtime_ns or 0, filesystem, info.path, _partition(info.path, root))
-        for info in found
-    ]
+    return [as_file(info, root) for info in sorted(found, key=lambda info: (_natural(info.path), info.path))]
+
+
+def _modified(info: fs.FileInfo, location: str) -> int:
+    """An object store may list finer times than it gives for a single object."""
+    nanoseconds = int(info.mtime_ns or 0)
+    return nanoseconds - nanoseconds % 10**9 if is_url(location) else nanoseconds
 
 
 def _walk(filesystem: fs.FileSystem, folder: str, pattern: list[str], ours: tuple[str, ...]) -> Iterator[fs.FileInfo]:
@@ -133,11 +149,15 @@ def _walk(filesystem: fs.FileSystem, folder: str, pattern: list[str], ours: tupl
 
 def _tables_among(found: list[fs.FileInfo], notes: list[str]) -> list[fs.FileInfo]:
     """Beside files with a table's extension, others are a README or the like."""
+    tables: dict[str, fs.FileInfo] = {}
+    for info in (info for info in found if format_by_name(info.path)):
+        twin = tables.setdefault(_split_extension(info.path)[0], info)
+        if twin.path != info.path:
+            raise ValueError(f"{twin.base_name} and {info.base_name} look like one table twice. Use a glob for one")
     others = sorted(info.base_name for info in found if not format_by_name(info.path))
-    if len(others) in (0, len(found)):
-        return found
-    notes.append(f"Left out {len(others)} file(s) without a table's extension: {', '.join(others[:5])}")
-    return [info for info in found if format_by_name(info.path)]
+    if tables and others:
+        notes.append(f"Left out {len(others)} file(s) without a table's extension: {', '.join(others[:5])}")
+    return list(tables.values()) or found
 
 
 def _natural(path: str) -> list[str | int]:

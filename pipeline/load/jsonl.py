@@ -9,6 +9,7 @@ import pyarrow as pa
 from pipeline.config.settings import Input
 from pipeline.errors import InputError
 from pipeline.load.arrays import from_strings
+from pipeline.load.cells import spell_number
 from pipeline.load.columns import Column, Kind, usable_names
 from pipeline.load.reader import Part, Request
 from pipeline.load.text import BLOCK_BYTES, Block, Text
@@ -16,67 +17,66 @@ from pipeline.load.textual import TextReader
 from pipeline.load.typed import describe_lists
 
 VECTOR = pa.list_(pa.float64())
+Objects = dict[int, dict[str, Any]]  # by line
 
 
 class JsonLinesReader(TextReader):
     def __init__(self, text: Text, settings: Input) -> None:
         super().__init__(text, settings)
-        self.types: dict[str, pa.DataType] = {}
-        objects = [found for _, found in self._objects(text.head(BLOCK_BYTES))]
-        keys = list(dict.fromkeys(key for found in objects for key in found))
+        head = text.head(BLOCK_BYTES)
+        objects = self._objects(head)
+        keys = list(dict.fromkeys(key for found in objects.values() for key in found))
         self.keys, self.has_rows = dict(zip(usable_names(keys), keys, strict=True)), bool(objects)
-        self._look(objects, list(self.keys))
+        self.types: dict[str, pa.DataType] = {}
+        self.lengths: dict[str, list[int]] = {}  # of the sampled lists of numbers
+        self.learn(self._sample(objects, list(self.keys)), head.is_last)
 
-    def _objects(self, block: Block) -> Iterator[tuple[int, dict[str, Any]]]:
+    def _objects(self, block: Block) -> Objects:
+        objects = {}
         for index, line in enumerate(block.data.splitlines()):
             if not line.strip():
                 continue
             try:
-                found = json.loads(line)
+                objects[index] = json.loads(line)
             except (ValueError, RecursionError):
-                found = None
-            if not isinstance(found, dict):
+                objects[index] = None
+            if not isinstance(objects[index], dict):
                 place, start = self.text.place(block.offset, index), line[:80].decode(errors="replace")
                 raise InputError(f"{place}: JSON Lines has one whole object on each line, but this is {start!r}.")
-            yield index, found
+        return objects
 
-    def _look(self, objects: list[dict[str, Any]], names: Sequence[str]) -> None:
+    def _sample(self, objects: Objects, names: Sequence[str]) -> dict[str, list[str]]:
         present: dict[str, list[Any]] = {self.keys[name]: [] for name in names}
-        for found in objects:
+        for found in objects.values():
             for key, value in found.items():
                 if value is not None and key in present:
                     present[key].append(value)
-        samples = {name: present[self.keys[name]] for name in names}
-        self.types |= {name: _stored_type(values) for name, values in samples.items()}
-        samples = {name: values[:: len(values) // 1000 + 1] for name, values in samples.items()}
-        self.learn(
-            {
-                name: [_spelled(value) or "" for value in values[: 1 if self.types[name] == VECTOR else None]]
-                for name, values in samples.items()
-            }
-        )
-        for name, values in samples.items():
-            if lists := [value for value in values if _is_vector(value)]:
-                self.columns[name] = describe_lists(name, [len(value) for value in lists])
-            elif any(isinstance(value, list | dict) for value in values) and self.columns[name].kind is Kind.TEXT:
-                self.columns[name] = Column(name, Kind.OTHER)
+        cells = {}
+        for name, values in zip(names, present.values(), strict=True):
+            if values and self.types.setdefault(name, stored := _stored_type(values)) != stored:
+                self.types[name] = pa.string()
+            values = values[:: len(values) // 1000 + 1]
+            self.lengths.setdefault(name, []).extend(len(value) for value in values if _is_vector(value))
+            cells[name] = ["[]" if isinstance(value, list | dict) else _spelled(value) for value in values]
+        return cells
+
+    def cells_in(self, block: Block, names: Sequence[str]) -> dict[str, list[str]]:
+        return self._sample(self._objects(block), names)
+
+    def describe(self, name: str, cells: Sequence[str]) -> Column:
+        if 2 * len(self.lengths[name]) > len(cells):
+            return describe_lists(name, self.lengths[name])
+        return Column(name, Kind.OTHER) if set(cells) == {"[]"} else super().describe(name, cells)
 
     def stored_type(self, name: str) -> pa.DataType:
-        return self.types[name]
-
-    def look_further(self, names: Sequence[str]) -> None:
-        blocks = self.text.all_blocks() if names else ()
-        for block in blocks:
-            self._look([found for _, found in self._objects(block)], names)
-            if not (names := [name for name in names if self.columns[name].kind is Kind.EMPTY]):
-                return
+        return self.types.get(name, pa.null())
 
     def read(self, part: Part, request: Request) -> Iterator[pa.Table]:
         import pyarrow.json as arrow_json
 
         by_kind = {Kind.VECTOR: VECTOR, Kind.BOOLEAN: pa.bool_()}
         types = {column.name: by_kind.get(column.kind, pa.float64()) for column in request.numbers}
-        types |= {name: self.types[name] for name in request.verbatim}
+        types |= {name: self.types.get(name, pa.string()) for name in request.verbatim}
         schema = pa.schema({self.keys[name]: stored for name, stored in types.items()})
         parsing = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
         for block in self.text.blocks(part):
@@ -90,24 +90,22 @@ class JsonLinesReader(TextReader):
 
     def _parse_closely(self, block: Block, request: Request, types: dict[str, pa.DataType]) -> pa.Table:
         """Numbers come as text, for the tolerant parser."""
-        rows, arrays = list(self._objects(block)), {}
+        objects, arrays = self._objects(block), {}
         for name, stored in types.items():
-            values = [found.get(self.keys[name]) for _, found in rows]
+            values = [found.get(self.keys[name]) for found in objects.values()]
             if stored == pa.string() or (stored != VECTOR and name not in request.verbatim):
-                arrays[name] = from_strings([_spelled(value) for value in values])
+                arrays[name] = from_strings([None if value is None else _spelled(value) for value in values])
                 continue
-            for (line, _), value in zip(rows, values, strict=True):
-                if value is not None and _stored_type([value]) not in _FITS.get(stored, (stored,)):
+            fitting = (stored, pa.int64()) if stored == pa.float64() else (stored,)
+            for line, value in zip(objects, values, strict=True):
+                if value is not None and _stored_type([value]) not in fitting:
                     place = self.text.place(block.offset, line)
                     raise InputError(f"{place}, column {name!r}: {value!r:.80} is not {stored} like the first values.")
             arrays[name] = pa.array(values, stored)
-        return pa.table(arrays) if arrays else pa.table({"": pa.nulls(len(rows))}).select([])
+        return pa.table(arrays) if arrays else pa.table({"": pa.nulls(len(objects))}).select([])
 
     def lines_of_rows(self, block: Block) -> list[int]:
-        return [index for index, line in enumerate(block.data.splitlines()) if line.strip()]
-
-
-_FITS = {pa.float64(): (pa.float64(), pa.int64())}
+        return list(self._objects(block))
 
 
 def _is_vector(value: object) -> bool:
@@ -123,10 +121,10 @@ def _stored_type(values: Sequence[Any]) -> pa.DataType:
         return pa.int64()
     if float in types and types <= {int, float} and all(abs(value) < 2**53 for value in values if type(value) is int):
         return pa.float64()
-    return VECTOR if types == {list} and all(map(_is_vector, values)) else pa.string()
+    return VECTOR if all(map(_is_vector, values)) else pa.string()
 
 
-def _spelled(value: object) -> str | None:
+def _spelled(value: object) -> str:
     if isinstance(value, float):
-        return f"{value:.17e}" if "e" not in repr(value) and len(repr(value).partition(".")[2]) == 3 else repr(value)
-    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return spell_number(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,10 +1,10 @@
 """All the input files as one table, cut into pieces that can be read anywhere."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -20,6 +20,7 @@ from pipeline.load.reader import Part, Reader, Request, notes_of, with_notes
 from pipeline.load.typed import FrameReader
 from pipeline.locations import is_url
 
+T = TypeVar("T")
 PRECEDENCE = {kind: rank for rank, kind in enumerate(Kind)}
 
 
@@ -161,20 +162,14 @@ class Source:
         raise InputError("The input changed during the run: it has fewer rows than before.")
 
     def check_unchanged(self) -> None:
-        for file in self.files:
-            file.check_unchanged()
+        _for_each(self.files, InputFile.check_unchanged)
 
 
 def open_source(settings: Input, skip: Sequence[str] = ()) -> Source:
     """Find the files and look at each. Folders and globs leave out everything under the `skip` folders."""
     notes: list[str] = []
     files = find_files(settings.path, skip, notes)
-    if any(map(is_url, settings.path)):
-        with ThreadPoolExecutor(16) as pool:  # the time goes in waiting for the network
-            readers = list(pool.map(lambda file: open_reader(file, settings), files))
-    else:
-        readers = [open_reader(file, settings) for file in files]
-    return Source(files, readers, settings, notes)
+    return Source(files, _for_each(files, lambda file: open_reader(file, settings)), settings, notes)
 
 
 def frame_source(frame: Any, settings: Input | None = None) -> Source:
@@ -182,6 +177,13 @@ def frame_source(frame: Any, settings: Input | None = None) -> Source:
     with reading("the table"):
         reader = FrameReader(frame)
     return Source([], [reader], settings or Input.model_construct(path=()), [])
+
+
+def _for_each(files: Sequence[InputFile], function: Callable[[InputFile], T]) -> list[T]:
+    if not any(is_url(file.path) for file in files):
+        return list(map(function, files))
+    with ThreadPoolExecutor(16) as pool:  # the time goes in waiting for the network
+        return list(pool.map(function, files))
 
 
 def _line_up(readers: Sequence[Reader]) -> list[dict[str, str]]:

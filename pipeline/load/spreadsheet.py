@@ -2,16 +2,14 @@
 
 import csv
 import io
-import re
 
 from pipeline.config.settings import Input
 from pipeline.errors import Problem, SettingsError
+from pipeline.load.cells import spell_number
 from pipeline.load.columns import match_column
 from pipeline.load.delimited import DelimitedReader
 from pipeline.load.files import InputFile
 from pipeline.load.text import Text
-
-LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 
 
 def read_sheet(file: InputFile, settings: Input) -> DelimitedReader:
@@ -21,16 +19,19 @@ def read_sheet(file: InputFile, settings: Input) -> DelimitedReader:
         with file.stream() as stream:
             workbook = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
         sheets = workbook.sheet_names
+        if not sheets:
+            raise ValueError("it has no sheets")
         name = match_column(settings.sheet or sheets[0], sheets)
         if name is None:
             raise SettingsError(Problem("input.sheet", f"{file.path} has no sheet {settings.sheet!r}, only {sheets}."))
-        rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False, preserve_errors=True)
+        sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     except CalamineError as error:
         raise ValueError(f"it is not a whole xlsx workbook ({error})") from error
-    others = ", ".join(repr(sheet) for sheet in sheets if sheet != name)
-    choice = f"read the sheet {name!r}. Set input.sheet to read another: {others}"
-    if len(rows) < 2 and others:
-        raise ValueError(f"found no table when we {choice}")
+    others = ", ".join(repr(other) for other in sheets if other != name)
+    is_table = sum(sum(cell != "" for cell in row) > 1 or float in map(type, row) for row in rows[:1000]) > 1
+    if others and not settings.sheet and not is_table:
+        raise ValueError(f"its first sheet, {name!r}, holds no table. Set input.sheet to one of {others}")
 
     margin = min((next((index for index, cell in enumerate(row) if cell != ""), len(row)) for row in rows), default=0)
     content = io.StringIO()
@@ -38,12 +39,9 @@ def read_sheet(file: InputFile, settings: Input) -> DelimitedReader:
     text = Text(file, content=content.getvalue().encode())
     reader = DelimitedReader(text, settings.model_copy(update={"delimiter": "\t"}))
     if others and not settings.sheet:
-        reader.notes.insert(0, choice)
+        reader.notes.insert(0, f"read the sheet {name!r}. Set input.sheet to read another: {others}")
     return reader
 
 
 def _spelled(cell: object) -> str:
-    if not isinstance(cell, float):
-        return str(getattr(cell, "value", cell))  # an error such as #DIV/0! has a value
-    text = str(int(cell)) if cell.is_integer() else repr(cell)
-    return text + "0" if LIKE_THOUSANDS.fullmatch(text) else text  # a stored 1.234 must never pass for 1234
+    return spell_number(cell) if isinstance(cell, float) else str(getattr(cell, "value", cell))  # #DIV/0! has a value

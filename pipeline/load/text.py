@@ -1,19 +1,21 @@
 """A text file as blocks of UTF-8 that each hold whole records."""
 
 import codecs
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import pyarrow as pa
 
-from pipeline.errors import InputError, Problem, SettingsError
+from pipeline.errors import InputError
 from pipeline.load.files import InputFile
 from pipeline.load.reader import Part
 
 MAX_LINE = 2 << 20
 BLOCK_BYTES = 8 << 20
-SAMPLE_BYTES = 32 << 10
+SAMPLE_BYTES = 16 << 10
+TOO_LONG = f"the row is over the limit of {MAX_LINE >> 20} MB, or a quote is never closed."
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,7 @@ class Text:
 
     @classmethod
     def of(cls, file: InputFile, encoding: str | None) -> "Text":
-        try:
-            name = codecs.lookup(encoding or _detect_encoding(file)).name
-        except LookupError:
-            raise SettingsError(Problem("input.encoding", f"{encoding!r} is not a known encoding.")) from None
+        name = codecs.lookup(encoding or _detect_encoding(file)).name
         text = cls(file, "utf-8" if name in ("ascii", "utf-8-sig") else name)
         with text._stream() as stream:
             return replace(text, start=3) if stream.read(3) == codecs.BOM_UTF8 else text
@@ -59,6 +58,8 @@ class Text:
                 data += stream.read(size)
                 size *= 2
         is_last = len(data) < size
+        if b"\0" in data.partition(b"\n")[0]:
+            raise ValueError("it does not look like text. Set input.format or input.encoding")
         if max(map(len, data.splitlines()), default=0) > MAX_LINE:
             raise ValueError(f"it has a line of more than {MAX_LINE >> 20} MB, which is the limit")
         return Block(data if is_last else data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1], self.start, is_last)
@@ -71,7 +72,7 @@ class Text:
             stream, size = pa.BufferReader(data), len(data)
         with stream:
             for index in range(1, count + 1):
-                data = stream.read_at(SAMPLE_BYTES // 2, max(self.start, size * index // count - SAMPLE_BYTES // 2))
+                data = stream.read_at(SAMPLE_BYTES, max(self.start, size * index // count - SAMPLE_BYTES))
                 yield b"".join(data.splitlines(keepends=True)[1:-1])
 
     def parts(self) -> list[Part]:
@@ -116,8 +117,7 @@ class Text:
     def _whole_records(self, data: bytes, offset: int, may_be_none: bool) -> int:
         end = self.record_start(data, len(data))
         if (end == 0 and not may_be_none) or len(data) - end > MAX_LINE:
-            place = self.place(offset + end)
-            raise InputError(f"{place}: the row is over the limit of {MAX_LINE >> 20} MB, or a quote is never closed.")
+            raise InputError(f"{self.place(offset + end)}: {TOO_LONG}")
         return end
 
     def record_start(self, data: bytes, end: int) -> int:
@@ -158,16 +158,19 @@ def count_lines(data: bytes) -> int:
     return data.count(b"\n") or data.count(b"\r")
 
 
+def line_start(data: bytes, line: int) -> int:
+    return sum(map(len, data.splitlines(keepends=True)[:line]))
+
+
 def _detect_encoding(file: InputFile) -> str:
     with file.stream() as stream:
         head = stream.read(1 << 20)
-    if head.isascii():  # spares most files the import
+    with contextlib.suppress(UnicodeDecodeError):  # valid UTF-8 is never left to a guess
+        codecs.getincrementaldecoder("utf-8")().decode(head, final=len(head) < 1 << 20)
         return "utf-8"
     from charset_normalizer import from_bytes
 
-    if len(head) == 1 << 20:  # end between characters
-        head = head[: next((end for end in range(len(head) - 2, 0, -2) if head[end] < 0x80), None)]
-    match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1, preemptive_behaviour=False).best()
+    match = from_bytes(head, cp_isolation=["utf_16", "cp1252"], threshold=1, preemptive_behaviour=False).best()
     if match is None:
         raise ValueError("it is not UTF-8, UTF-16 or Windows-1252 text. Set input.encoding or input.format")
     return match.encoding

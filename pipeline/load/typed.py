@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -166,9 +167,9 @@ class FeatherReader(TypedReader):
         with self.file.open() as stream:
             feather = pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(use_threads=not part.small))
             for index in range(feather.num_record_batches):
-                table = pa.Table.from_batches([feather.get_batch(index)])
-                for start in range(0, len(table), step):
-                    yield self.select(table.slice(start, step), request.names)
+                table = self.select(pa.Table.from_batches([feather.get_batch(index)]), request.names)
+                table.validate(full=True)  # Arrow trusts the file's offsets, and crashes on damaged ones
+                yield from (pa.Table.from_batches([batch]) for batch in table.to_batches(step))
 
 
 class NumpyReader(TypedReader):
@@ -178,7 +179,10 @@ class NumpyReader(TypedReader):
         self.file, npy = file, np.lib.format
         with file.open() as stream:
             read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-            self.shape, self.by_column, self.dtype = read_header(stream)
+            try:
+                self.shape, self.by_column, self.dtype = read_header(stream)
+            except (SyntaxError, TokenError, TypeError) as error:
+                raise ValueError("its header is damaged") from error
             self.offset = stream.tell()
         if self.dtype.kind not in "biuf" or len(self.shape) not in (1, 2) or 0 in self.shape[1:]:
             raise ValueError(f"it holds {self.dtype} in the shape {self.shape}, not a 1-D or 2-D array of numbers")
