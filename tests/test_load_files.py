@@ -15,8 +15,6 @@ from pipeline.config.settings import Input
 from pipeline.errors import EnvironmentFailure, InputError
 from pipeline.load import Column, Kind, frame_source, open_source, typed
 
-pytest_plugins = ["s3_server"]
-
 
 def opened(*paths, skip=(), **settings):
     return open_source(Input(path=tuple(map(str, paths)), **settings), [str(folder) for folder in skip])

@@ -15,7 +15,7 @@ import pytest
 
 from pipeline.config.settings import Input
 from pipeline.errors import InputError, SettingsError
-from pipeline.load import Kind, match_column, notes_of, open_source, text
+from pipeline.load import Kind, jsonl, match_column, notes_of, open_source, text
 
 CLEAN = "name,amount,visits\nAnn Lee,1234.5,3\nJosé,-2.25,1000\nBo,,7\nZoë,0.5,9\n"
 AMOUNTS = [1234.5, -2.25, None, 0.5]
@@ -33,7 +33,8 @@ def source_of(tmp_path):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(text, "BLOCK_BYTES", 20_000)
+    for module in (text, jsonl):
+        monkeypatch.setattr(module, "BLOCK_BYTES", 20_000)
 
 
 def tables(source, numbers=(), verbatim=()):
@@ -114,6 +115,10 @@ def test_skipped_rows_are_reported(source_of):
         ("id,2019\n1,2.5\n2,3.5\n", ["id", "2019"], 2),
         ("0,1\n0.5,1.5\n2.5,3.5\n", ["0", "1"], 2),
         (",0,1\n0,0.5,1.5\n1,2.5,3.5\n", ["Unnamed: 0", "0", "1"], 2),
+        ("name,10,20,30\na,5.5,3.1,1.2\nb,4.1,4.2,2.2\n", ["name", "10", "20", "30"], 2),
+        ("a,,,d\n1,2,3,4\n", ["a", "Unnamed: 1", "Unnamed: 2", "d"], 1),
+        ("By,Ann\nFor,Bo\n\nname,x\na,1\nb,2\n", ["name", "x"], 2),
+        (",Sales,\nland,2019,2020\nFR,1.5,2\nDE,2.5,3\n", ["land", "2019", "2020"], 2),
         (",x\n0,0.5\n1,2.5\n", ["Unnamed: 0", "x"], 2),
         ("a,a, b ,a.1\n1,2,3,4\n", ["a", "a.2", "b", "a.1"], 1),
         ("Na,K\n1,2\n3,4\n", ["Na", "K"], 2),
@@ -148,6 +153,8 @@ def test_header_and_extent(source_of, content, names, rows):
         ("a;b\n1.234;1\n2.345;2\n", r"line 2, column 'a': '1.234'.*input.decimal"),
         ("a\n1,234\n2,345\n3,456\n", r"input.delimiter"),
         ("0,1\n5,3\n2,7\n", r"input.header_row"),
+        ("id,1,2,3\na,5,3,1\nb,4,4,2\n", r"input.header_row"),
+        ("id,x\n\na,oops\nb,1\nc,2\n", r"line 3, column 'x': 'oops'"),
         ("a,b,c\n1,2,3\n4,5\n6,7,8\n", r"line 3: '4,5' has 2 cell"),
         ("a,b,c\n1,2,3\n6,7,8\n4,5", r"line 4: '4,5' has 2 cell"),
         ("a,b\n1,2\n3,4,5\n6,7\n", r"line 3: '3,4,5' has 3 cell"),
@@ -260,6 +267,11 @@ def test_a_late_foreign_byte_matters_only_in_a_column_that_is_read(source_of):
     assert read(source_of(content, encoding="cp1252"), [], ["name"])["name"][-1] == "José"
 
 
+def test_windows_text_full_of_symbols(source_of):
+    source = source_of(("a;b\n" + "1,5 €;é\n" * 200).encode("cp1252"))
+    assert read(source, ["a"], ["b"]) == {"a": [1.5] * 200, "b": ["é"] * 200}
+
+
 def test_json_lines(source_of):
     objects = [
         {"id": 2**63 - 1, "x": 1, "day": "2024-01-01", "v": [1, 2.5], "ok": True, "tags": ["a"]},
@@ -277,6 +289,15 @@ def test_json_lines(source_of):
         read(source_of(content + '\n{"x": "oops"}', "data.jsonl"), ["x"])
     with pytest.raises(InputError, match="line 5: JSON Lines"):
         source_of(content[:-3], "data.jsonl")
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_json_lines_in_blocks(source_of):
+    objects = [{"n": row, "late": row if row > 3000 else None, "name": "a\nb"} for row in range(4000)]
+    source = source_of("\n".join(map(json.dumps, objects)), "data.jsonl")
+    assert kinds(source) == [Kind.NUMBER, Kind.NUMBER, Kind.TEXT]
+    assert read(source, ["n"], ["late"]) == {name: [found[name] for found in objects] for name in ("n", "late")}
+    assert source.locate(3500).endswith("line 3501")
 
 
 def test_workbook(source_of):

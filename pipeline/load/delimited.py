@@ -52,7 +52,8 @@ class DelimitedReader(TextReader):
         top, below = rows[first], rows[first + 1 :]
         if not has_header:
             return [f"x{index}" for index in range(usual_width(rows[first:]))], top.line
-        if header_row is None and all(self.base_style.kind_of(cell) is Kind.NUMBER for cell in top.filled):
+        numbers = sum(self.base_style.kind_of(cell) is Kind.NUMBER for cell in top.filled)
+        if header_row is None and 2 * numbers > len(top.filled):
             self.notes.append(f"took the numbers on line {top.line + 1} as column names. If not, set input.header_row")
         names = [top.cells[0].removeprefix("# "), *top.cells[1:]]
         if below and len(below[0].cells) != len(names) != (width := usual_width(below)):

@@ -62,7 +62,7 @@ class Shape:
             return set_apart or words > 2 or (0 in self.numeric and len(row.cells) == 1)
         if set_apart:
             return words > 1 and 2 * len(row.filled) <= self.width + 1
-        return words > 3 and len(row.filled) == 1 < self.width
+        return words > 4 and len(row.filled) == 1 < self.width
 
     def is_total(self, row: Record, earlier: Sequence[Record]) -> bool:
         label, *rest = row.filled
@@ -86,17 +86,24 @@ def find_header(rows: Sequence[Record], style: NumberStyle) -> tuple[int, bool]:
 
     def is_named(row: Record) -> bool:
         has_names = bool(shape.words(row)) or not shape.numeric or (not shape.fits(row) and shape.opens_with_text(row))
-        return has_names and 2 * fill(row) > usual_fill and not shape.is_measured(row)
+        is_full = 2 * fill(row) > usual_fill or (shape.fits(row) and len(shape.words(row)) > 1)
+        return has_names and is_full and not shape.is_measured(row)
+
+    def claim(at: int) -> tuple[int, bool]:
+        """The fullest row is the header. Among equals it is the first, or one set apart from rows of export details."""
+        return fill(rows[at]), bool(shape.numeric) and at > 1 and rows[at].after_gap
 
     typical = (
         at for at, row in enumerate(rows) if shape.fits(row) and fill(row) >= usual_fill and shape.is_measured(row)
     )
     first = next(typical, len(rows) - 1)
-    named = [at for at in range(first + 1) if is_named(rows[at])]
-    header = max(named, key=lambda at: (fill(rows[at]), bool(shape.numeric) and rows[at].after_gap), default=None)
-    if header is not None and shape.fits(rows[header]) and fill(rows[header]) >= fill(rows[first]):
-        return header, True
-    if _are_names(shape.numbers(rows[first]), [shape.numbers(row) for row in rows[first + 1 : first + 21]]):
+    header = max((at for at in range(first + 1) if is_named(rows[at])), key=claim, default=None)
+    numbers = shape.numbers(rows[first])
+    if header is not None and shape.fits(rows[header]):
+        only_groups_years = fill(rows[header]) < fill(rows[first]) and _are_years(numbers)
+        if not only_groups_years:
+            return header, True
+    if _are_names(numbers, [shape.numbers(row) for row in rows[first + 1 : first + 21]]):
         return first, True
     if header is not None:
         return header, True
@@ -112,12 +119,14 @@ def _are_names(first: list[str], others: list[list[str]]) -> bool:
         return False
     if _are_years(first):
         return not any(_are_years(row) or (len(first) < 3 and YEAR.fullmatch(row[0])) for row in others)
-    if first == [str(number) for number in range(len(first))]:
-        has_whole_numbers = any(cell.lstrip("-").isdigit() for row in others for cell in row[-len(first) :])
-        if len(first) > 3 or (len(first) > 1 and not has_whole_numbers):
-            return True
-        if len(first) > 1:
-            raise ValueError(f"its first row, {', '.join(first)}, could be data or column names. {UNCLEAR_HEADER}")
+    whole_below = any(cell.lstrip("-").isdigit() for row in others for cell in row[-len(first) :])
+    if len(first) > 2 and all(map(str.isdigit, first)) and _rises(first) and not whole_below:
+        return True
+    counts_from = [start for start in (0, 1) if first == [str(start + step) for step in range(len(first))]]
+    if counts_from == [0] and len(first) > 1 and (len(first) > 3 or not whole_below):
+        return True
+    if counts_from and len(first) > 1 + counts_from[0] and not all(map(_rises, others)):
+        raise ValueError(f"its first row, {', '.join(first[:9])}, could be data or column names. {UNCLEAR_HEADER}")
     return len(first) >= 8 and _rises(first) and not any(map(_rises, others))
 
 

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -58,7 +59,7 @@ class Text:
                 data += stream.read(size)
                 size *= 2
         is_last = len(data) < size
-        if b"\0" in data.partition(b"\n")[0]:
+        if b"\0" in data[:16]:
             raise ValueError("it does not look like text. Set input.format or input.encoding")
         if max(map(len, data.splitlines()), default=0) > MAX_LINE:
             raise ValueError(f"it has a line of more than {MAX_LINE >> 20} MB, which is the limit")
@@ -170,7 +171,8 @@ def _detect_encoding(file: InputFile) -> str:
         return "utf-8"
     from charset_normalizer import from_bytes
 
-    match = from_bytes(head, cp_isolation=["utf_16", "cp1252"], threshold=1, preemptive_behaviour=False).best()
+    # No threshold, because a table of prices looks like noise to a detector made for prose.
+    match = from_bytes(head, cp_isolation=["utf_16", "cp1252"], threshold=math.inf, preemptive_behaviour=False).best()
     if match is None:
         raise ValueError("it is not UTF-8, UTF-16 or Windows-1252 text. Set input.encoding or input.format")
     return match.encoding
