@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from pipeline.errors import EnvironmentFailure, PipelineError
+from pipeline.views.text import printable, show
 
 if TYPE_CHECKING:
     from pipeline.report import PredictionReport, RunReport
@@ -86,24 +87,53 @@ def check(config: ConfigFile, overrides: Overrides = None) -> None:
     with _reporting():
         from pipeline.config import load_config
         from pipeline.jobs.check import check
-        from pipeline.views.text import printable
 
-        print(printable("\n".join(check(load_config(config, overrides or ())))))
+        show(check(load_config(config, overrides or ())))
+
+
+@app.command()
+def inspect(run: RunFolder) -> None:
+    """Show a run's clusters, metrics and profiles. For a config, also list its runs."""
+    with _reporting():
+        from pipeline.jobs.explain_stored import inspect_run
+
+        show(inspect_run(run))
+
+
+@app.command()
+def explain(
+    run: RunFolder,
+    row: Annotated[int | None, typer.Option(metavar="N", help="A row, from 0, as in labels.parquet.")] = None,
+) -> None:
+    """Walk through a traced run's iterations, or say why one row is in its cluster."""
+    with _reporting():
+        from pipeline.jobs.explain_stored import read_trace
+        from pipeline.publish.stored import find_run, read_report
+        from pipeline.views.walkthrough import placement, walkthrough
+
+        folder = find_run(run)
+        report = read_report(folder)
+        if row is None:
+            show(walkthrough(report, read_trace(folder, report)))
+        else:
+            from pipeline.jobs.explain import explain_row
+
+            show(placement(report, explain_row(folder, report, row)))
 
 
 def _conclude(report: "RunReport | PredictionReport", location: str, as_json: bool, quiet: bool) -> None:
+    from pipeline.views import wording
+    from pipeline.views.summary import summary
+
     if as_json:
         _print_json(report)
     elif not quiet:
-        from pipeline.views.summary import print_summary
-
-        print_summary(report, location)
+        show(summary(report, location))
     for check in report["checks"]:
         if not check["passed"]:
-            value = "undefined" if check["value"] is None else f"{check['value']:.4g}"
-            print(f"Check failed: checks.{check['name']} is {check['limit']:g}, and this is {value}.", file=sys.stderr)
+            print(wording.check(check), file=sys.stderr)
     if report["status"] != "passed":
-        print(f"The output is kept for inspection in {location}", file=sys.stderr)
+        print(f"The output is kept for inspection in {printable(location)}", file=sys.stderr)
         raise typer.Exit(FAILED_CHECK)
 
 
@@ -125,8 +155,6 @@ def _reporting(as_json: bool = False) -> Iterator[None]:
 
 
 def _fail(message: str, exit_code: int, as_json: bool) -> NoReturn:
-    from pipeline.views.text import printable
-
     print(f"Error: {printable(message)}", file=sys.stderr)
     if as_json:
         _print_json({"status": "failed", "error": message.encode(errors="replace").decode()})

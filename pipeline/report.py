@@ -1,4 +1,4 @@
-"""The shape of report.json, for a run and for a prediction. docs/report.schema.json is generated from it."""
+"""The shapes of report.json and trace.json. `python -m pipeline.report > docs/report.schema.json` publishes one."""
 
 from typing import Any, Literal, NotRequired
 
@@ -208,3 +208,33 @@ class PredictionReport(Common):
     rows: ScoredRows
     inertia: float
     clusters: list[ScoredCluster]
+
+
+class TraceStep(TypedDict):
+    iteration: int
+    centroids: list[list[float]]  # in original units, or under cosine as unit vectors
+    distances: list[list[float]]  # from each point to each centroid, or to the nearest alone when k is large
+    nearest: list[int]
+    moved: list[tuple[int, int]]  # a point's position, and the cluster that it left
+    inertia: float
+
+
+class Trace(TypedDict):
+    """The training rows at each iteration. Centroids have the first few `dimensions` of `width`."""
+
+    format_version: int
+    points: list[str]
+    dimensions: list[str]
+    width: int
+    steps: list[TraceStep]
+
+
+def report_schema() -> dict[str, Any]:
+    from pydantic import TypeAdapter
+
+    schema = TypeAdapter(RunReport | PredictionReport).json_schema()
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": "kmeans-pipeline report", **schema}
+
+
+if __name__ == "__main__":
+    print(to_json(report_schema()).decode(), end="")

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from pipeline.prepare.encode import original_values
 from pipeline.report import Cluster, KeptProfile, Trait, TypicalRow
 
 ALL_TRAITS_UP_TO, TRAITS_OF_MANY = 40, 10  # A cluster lists every feature, or the strongest of many.
-NOTABLE = 0.4  # standard deviations
+NOTABLE, CLEAR, EXTREME = 0.3, 0.6, 2.5  # standard deviations
 FEW_VALUES, SHARES_SHOWN = 30, 8
 
 
@@ -46,7 +47,7 @@ class Profiler:
             )
 
     @cached_property
-    def _effects(self) -> Floats:
+    def effects(self) -> Floats:
         """(k, d): each cluster's distance from the overall mean, in standard deviations."""
         weights = self.totals.weights
         means = self.totals.sums / weights[:, None]
@@ -66,7 +67,7 @@ class Profiler:
         return np.split(values[np.argsort(labels, kind="stable")], edges)
 
     @cached_property
-    def _describable(self) -> dict[int, tuple[str, str | None]]:
+    def describable(self) -> dict[int, tuple[str, str | None]]:
         """By dimension, the feature and the category that it stands for. A vector's mean nothing to a reader."""
         slots: dict[int, tuple[str, str | None]] = {}
         for feature, span in self.data.encoding.spans():
@@ -76,16 +77,16 @@ class Profiler:
 
     def _traits(self, cluster: int) -> list[Trait]:
         """The features, strongest first. A category is represented by its most over-represented value."""
-        if not self._describable:
+        if not self.describable:
             return []
-        effects, strongest = self._effects[cluster].tolist(), dict[str, int]()
-        strength = {s: abs(effects[s]) if value is None else effects[s] for s, (_, value) in self._describable.items()}
+        effects, strongest = self.effects[cluster].tolist(), dict[str, int]()
+        strength = {s: abs(effects[s]) if value is None else effects[s] for s, (_, value) in self.describable.items()}
         for slot in sorted(strength, key=strength.__getitem__, reverse=True):
-            strongest.setdefault(self._describable[slot][0], slot)
+            strongest.setdefault(self.describable[slot][0], slot)
         slots = list(strongest.values())[: TRAITS_OF_MANY if len(strongest) > ALL_TRAITS_UP_TO else None]
         traits = []
         for slot, median in zip(slots, _medians(self._members[cluster][:, slots]), strict=True):
-            name, value = self._describable[slot]
+            name, value = self.describable[slot]
             mean, overall = finite(self.means[cluster, slot]), finite(self.overall[slot])
             traits.append(
                 Trait(feature=name, mean=mean, median=finite(median), overall_mean=overall, effect=effects[slot])
@@ -153,15 +154,26 @@ def _medians(rows: Floats) -> Floats:
 
 def _describe(traits: list[Trait], kept: dict[str, KeptProfile]) -> str:
     if not traits:
-        return ", ".join(next((profile["typical"] for profile in kept.values() if profile.get("typical")), []))
-    phrases = []
-    for trait in traits[:3]:
-        if abs(trait["effect"]) < max(NOTABLE, abs(traits[0]["effect"]) / 4):
-            break
-        if "value" in trait:
-            phrases.append(
-                f"{'mostly' if (trait['mean'] or 0) > 0.5 else 'often'} {trait['feature']} = {trait['value']}"
-            )
-        else:
-            phrases.append(f"{'high' if trait['effect'] > 0 else 'low'} {trait['feature']}")
-    return ", ".join(phrases) or "close to the average"
+        return _describe_by_kept(kept)
+    least = max(NOTABLE, max(abs(trait["effect"]) for trait in traits) / 4)
+    return ", ".join(_phrase(trait) for trait in traits[:3] if abs(trait["effect"]) >= least) or "close to the average"
+
+
+def _phrase(trait: Trait) -> str:
+    if "value" in trait:
+        return _share_phrase(trait["feature"], trait["value"], trait["mean"] or 0)
+    size = abs(trait["effect"])
+    degree = "very " if size >= EXTREME else "" if size >= CLEAR else "slightly "
+    return f"{degree}{'high' if trait['effect'] > 0 else 'low'} {trait['feature']}"
+
+
+def _share_phrase(name: str, value: str, share: float) -> str:
+    return f"{name} {'always' if share > 1 - 1e-9 else 'mostly' if share > 0.5 else 'often'} {value}"
+
+
+def _describe_by_kept(kept: dict[str, KeptProfile]) -> str:
+    """A vector's values mean nothing to a reader, but the columns beside it may."""
+    if words := next((profile["typical"] for profile in kept.values() if profile.get("typical")), None):
+        return ", ".join(words)
+    commonest = ((name, *next(iter(p["shares"].items()))) for name, p in kept.items() if p.get("shares"))
+    return ", ".join(_share_phrase(*found) for found in islice(commonest, 3))

@@ -1,5 +1,6 @@
 """What a run found, written down: centroids, model, trace, page and report."""
 
+import time
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,12 +19,13 @@ from pipeline.jobs import common
 from pipeline.jobs.clustering import Clustering
 from pipeline.jobs.lineage import Lineage, settings_digest
 from pipeline.jobs.stages import Stages, peak_memory_bytes
+from pipeline.jobs.trace import trace_of, traced_path
 from pipeline.kmeans.block import Block
 from pipeline.model import Fitted, Reference
 from pipeline.prepare.dataset import Dataset
 from pipeline.prepare.reading import Loaded
 from pipeline.prepare.sampling import lowest
-from pipeline.publish.stored import MODEL, REPORT
+from pipeline.publish.stored import MODEL, PAGE, REPORT, TRACE
 from pipeline.publish.tables import write_centroids
 from pipeline.report import (
     FORMAT_VERSION,
@@ -37,7 +39,7 @@ from pipeline.report import (
     to_json,
 )
 from pipeline.stability import Matching
-from pipeline.store import Draft
+from pipeline.store import Draft, Folder
 
 SWEEP_ROWS = 1000
 
@@ -59,8 +61,28 @@ class Outcome:
         write_centroids(draft, self.data.encoding, assigned.centroids, assigned.census.totals.counts, member_means)
         draft.write(MODEL, to_json(self._fitted()))
         report = self._report(list(engine.in_parallel(self._metrics, (0, 1))), stages)
+        self._write_explanations(draft, report)
+        report["seconds"] |= stages.seconds()
+        report["peak_memory_bytes"] = peak_memory_bytes()
         draft.write(REPORT, to_json(report))
         return report
+
+    def _write_explanations(self, draft: Draft, report: RunReport) -> None:
+        trace, path = None, []
+        if self.settings.config.kmeans.trace:
+            path = traced_path(self.clustering.fit.descent.path, self.assigned)
+            trace = trace_of(self.data, self.assigned, path, Folder(draft.files))
+            draft.write(TRACE, to_json(trace))
+        if self.settings.config.output.html:
+            started = time.perf_counter()
+            from pipeline.jobs.page import page_of  # Jinja2 is slow to import.
+
+            draft.write(PAGE, page_of(report, self._profiler, trace, path))
+            report["seconds"]["page"] = round(time.perf_counter() - started, 4)
+
+    @cached_property
+    def _profiler(self) -> Profiler:
+        return Profiler(self.data, self.assigned, self._confusion)
 
     @cached_property
     def _confusion(self) -> ConfusionTables | None:
@@ -124,7 +146,7 @@ class Outcome:
             ],
             metrics={"train": metrics[0], "test": metrics[1]},
             confusion=confusion.report() if confusion else None,
-            clusters=list(Profiler(data, self.assigned, confusion).clusters()),
+            clusters=list(self._profiler.clusters()),
             stability=stability,
             drift=drift,
             seconds=stages.seconds(),

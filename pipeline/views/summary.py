@@ -1,12 +1,118 @@
-"""The short summary at the end of a run or a prediction."""
+"""A report in the terminal: in short at the end of a job, and in full for `inspect`."""
 
-from pipeline.report import PredictionReport, RunReport
-from pipeline.views.text import printable
+from collections.abc import Iterator, Sequence
+
+from pipeline.report import Cluster, PredictionReport, RunReport
+from pipeline.views import wording
+from pipeline.views.text import Table, aligned, counted, listed, number, percent
+
+CLUSTERS_IN_SUMMARY, NOTES_IN_SUMMARY = 20, 5
+TRAITS_SHOWN, RUNS_LISTED = 8, 10
 
 
-def print_summary(report: RunReport | PredictionReport, location: str) -> None:
-    for warning in report["warnings"]:
-        print(printable(warning))
-    for cluster in report["clusters"]:
-        print(printable(f"{cluster['cluster']} {cluster['name'] or ''} {cluster['size']}"))
-    print(location)
+def summary(report: RunReport | PredictionReport, location: str) -> Iterator[str]:
+    yield from (f"Warning: {warning}" for warning in report["warnings"])
+    yield from _findings(report, CLUSTERS_IN_SUMMARY, NOTES_IN_SUMMARY)
+    yield from _files(report, location)
+
+
+def inspection(report: RunReport | PredictionReport, location: str) -> Iterator[str]:
+    yield f"{report['kind'].capitalize()} {report['run_id']}: {report['status'].replace('_', ' ')}."
+    yield from (f"Warning: {warning}" for warning in report["warnings"])
+    yield from map(wording.check, report["checks"])
+    yield from _findings(report, report["k"], len(report["input"]["notes"]))
+    if report["kind"] == "run":
+        yield wording.convergence(report)
+        for cluster in report["clusters"]:
+            yield from _profile(report, cluster)
+        yield ""
+    yield from _files(report, location)
+
+
+def history(newest_first: Sequence[RunReport], total: int) -> Iterator[str]:
+    rows = [
+        [
+            run["run_id"],
+            run["status"].replace("_", " "),
+            f"{run['rows']['total']:,}",
+            str(run["k"]),
+            number(run["metrics"]["train"]["silhouette"], 3),
+            percent(run["stability"]["reassigned"] if run["stability"] else None),
+            number(round(run["drift"]["max"], 2) if run["drift"] else None),
+        ]
+        for run in newest_first
+    ]
+    yield ""
+    yield "Runs, newest first:" if len(rows) == total else f"The newest {len(rows)} of {total:,} runs:"
+    yield from Table(["run", "status", "rows", "k", "silhouette", "reassigned", "drift"], rows, "<<>>>>>").lines()
+
+
+def _findings(report: RunReport | PredictionReport, clusters: int, notes: int) -> Iterator[str]:
+    yield from _run(report, clusters) if report["kind"] == "run" else _prediction(report, clusters)
+    yield from (f"Input: {note}" for note in report["input"]["notes"][:notes])
+    if (more := len(report["input"]["notes"]) - notes) > 0:
+        yield f"Input: {counted(more, 'more note')} in report.json."
+    if report["drift"]:
+        yield wording.drift(report["drift"])
+
+
+def _run(report: RunReport, limit: int) -> Iterator[str]:
+    features, cosine = report["features"], " by cosine" * (report["metric"] == "cosine")
+    yield f"{wording.rows(report)}, clustered{cosine} on {counted(len(features), 'feature')}: {listed(features, 6)}."
+    yield f"{wording.choice_of_k(report)} {wording.separation(report)}"
+    yield from _clusters(report, limit)
+    yield from wording.metrics(report).lines()
+    yield ""
+    yield from (f"Left out: {columns}" for columns in wording.left_out(report))
+    if gaps := [f"{name} ({c['missing']:,})" for name, c in report["columns"].items() if c.get("missing")]:
+        yield f"Rows with gaps: {listed(gaps, 6)}"
+    if report["stability"]:
+        yield wording.stability(report["stability"])
+
+
+def _prediction(report: PredictionReport, limit: int) -> Iterator[str]:
+    rows, drift = report["rows"], report["drift"]
+    yield f"{counted(rows['total'], 'row')}{wording.dropped(rows['dropped'])}, labelled by run {report['model_run']}."
+    yield from _clusters(report, limit)
+    if drift and drift["outlier_share"] is not None:
+        yield wording.outliers(drift)
+    if drift and (gaps := [f"{name} ({percent(share)})" for name, share in drift["missing_shares"].items()]):
+        yield f"Rows with gaps: {listed(gaps, 6)}"
+
+
+def _clusters(report: RunReport | PredictionReport, limit: int) -> Iterator[str]:
+    rows = [
+        [str(c["cluster"]), c["name"] or "", f"{c['size']:,}", percent(c["share"]), str(c.get("description", ""))]
+        for c in wording.largest(report["clusters"], limit)
+    ]
+    yield ""
+    yield from Table(["cluster", "class", "rows", "share", "description"], rows, "><>><").lines()
+    if report["k"] > limit:
+        yield f"  These are the largest {limit} of {report['k']:,}. `kmeans-pipeline inspect` shows them all."
+    yield ""
+
+
+def _profile(report: RunReport, cluster: Cluster) -> Iterator[str]:
+    yield ""
+    yield wording.title(cluster)
+    yield (
+        f"  {counted(cluster['size'], 'row')}, spread {number(cluster['spread'], 3)}, "
+        f"{percent(cluster['outlier_share'])} outliers, {percent(cluster['imputed_share'])} imputed"
+    )
+    rows = []
+    for trait in cluster["features"][:TRAITS_SHOWN]:
+        figures, effect = [trait["mean"], trait["median"], trait["overall_mean"]], f"{trait['effect']:+z.1f} sd"
+        if "value" in trait:
+            rows.append([f"{trait['feature']} = {trait['value']}", *map(percent, figures), effect])
+        else:
+            rows.append([trait["feature"], *aligned(figures), effect])
+    if rows:
+        yield from Table(["feature", "mean", "median", "all rows", "difference"], rows, "<>>>>").lines()
+    yield from (f"  {name}: {wording.kept(profile)}" for name, profile in cluster["kept"].items())
+    yield f"  Most typical: {wording.typical(report, cluster['typical_rows'])}"
+
+
+def _files(report: RunReport | PredictionReport, location: str) -> Iterator[str]:
+    yield f"Files: {location}"
+    if "page" in report["seconds"]:
+        yield f"Report: {location}/report.html"

@@ -1,0 +1,101 @@
+"""`explain --row`: read one row again, and weigh its cluster against the runner-up."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from pipeline.arrays import Floats
+from pipeline.assign.labels import Labelled
+from pipeline.config import load_config
+from pipeline.engines import Chunk
+from pipeline.errors import ConfigError, InputError
+from pipeline.evaluate.tally import texts_at
+from pipeline.jobs.common import labeller_of
+from pipeline.load import Source, open_source
+from pipeline.model import Model
+from pipeline.prepare.encode import encode
+from pipeline.prepare.encoding import Encoding, Feature
+from pipeline.prepare.roles import layout_for
+from pipeline.prepare.scoring import for_scoring
+from pipeline.prepare.stage import Layout, Staged, stage
+from pipeline.publish.stored import CENTROIDS, read_model
+from pipeline.report import RunReport
+from pipeline.store import Folder
+from pipeline.views.text import listed, number
+from pipeline.views.walkthrough import Placement, Pull
+
+
+def explain_row(folder: Folder, report: RunReport, row: int) -> Placement:
+    if not 0 <= row < report["rows"]["total"]:
+        raise ConfigError(f"there is no row {row}: this run's rows are numbered 0 to {report['rows']['total'] - 1}.")
+    config = load_config({section: report["config"][section] for section in ("input", "output")}).config
+    source = open_source(config.input, skip=[config.output.dir])
+    if source.fingerprint != report["input"]["fingerprint"]:
+        raise InputError(
+            f"the input has changed since run {report['run_id']}, so row {row} may no longer be the same row. "
+            "Run the config again, and explain the new run."
+        )
+    model, roles = for_scoring(read_model(folder), report, source, config.input)
+    staged = _read_row(source, layout_for(source, roles, config.input, not_integers=source.columns), row)
+    ids = [f"{name} {texts_at(staged.carried[name], np.array([0]))[0]}" for name in roles.named("id")]
+    name = f"Row {row} ({listed(ids, 3)})" if ids else f"Row {row}"
+    labelled = labeller_of(model).label(encode(staged, model.encoding, np.zeros(1, bool)))[0]
+    if not len(labelled.rows):
+        return Placement(name, [], [], [], [_why_dropped(staged, model.encoding)])
+    return _placement(name, folder, model, staged, labelled)
+
+
+def _read_row(source: Source, layout: Layout, row: int) -> Staged:
+    first = 0
+    for table in (table for piece in layout.pieces(source) for table in piece.read()):
+        if row < first + len(table):
+            source.check_unchanged()
+            return stage(Chunk(row, (table.slice(row - first, 1),), ()), layout)
+        first += len(table)
+    raise InputError(f"the input has changed since the run: it ends before row {row}.")
+
+
+def _with_gaps(staged: Staged, encoding: Encoding) -> list[Feature]:
+    counts = staged.rows_with_gaps()
+    return [feature for feature in encoding.features if counts[feature.name]]
+
+
+def _why_dropped(staged: Staged, encoding: Encoding) -> str:
+    gapped = _with_gaps(staged, encoding)
+    if fatal := [feature.name for feature in gapped if feature.missing == "drop"]:
+        return f"It has no value for {listed(fatal)}, and input.missing drops such rows."
+    if len(gapped) == len(encoding.features):
+        return "It has no value for any feature."
+    return "It is a zero vector, which has no direction for the cosine to compare."
+
+
+def _placement(name: str, folder: Folder, model: Model, staged: Staged, labelled: Labelled) -> Placement:
+    encoding, own = model.encoding, int(labelled.labels[0])
+    errors = np.square(model.centroids - labelled.section.block.points())
+    squared = errors.sum(axis=1)
+    rivals = [own, *(cluster for cluster in np.argsort(squared, kind="stable").tolist() if cluster != own)][:2]
+    remarks = ["It is an outlier: unusually far from its centroid."] * len(labelled.outliers)
+    if gapped := _with_gaps(staged, encoding):
+        remarks.append(f"It has gaps, which were filled in: {listed([feature.name for feature in gapped])}.")
+    pulls: list[Pull] = []
+    if len(rivals) == 2:
+        margins = (errors[rivals[1]] - errors[own]) * encoding.inertia_unit
+        pulls = sorted(_pulls(folder, encoding, staged, rivals, margins), key=lambda pull: -abs(pull.margin))
+    return Placement(name, rivals, labeller_of(model).distances(squared[rivals]).tolist(), pulls, remarks)
+
+
+def _pulls(folder: Folder, encoding: Encoding, staged: Staged, rivals: list[int], margins: Floats) -> Iterator[Pull]:
+    """A category counts as one, and each of a vector's values by itself."""
+    published = pq.ParquetFile(folder.open(CENTROIDS)).read().columns[2:]  # after the number and the size
+    for (feature, span), column in zip(encoding.spans(), published, strict=False):
+        centres = [column[cluster].as_py() for cluster in rivals]
+        if feature.kind == "category":
+            coded = staged.coded[feature.name]
+            value = "missing" if coded.codes[0] < 0 else coded.values[coded.codes[0]]
+            yield Pull(feature.name, [value, *centres], float(margins[span].sum()))
+            continue
+        values = np.vstack([staged.column(feature.name)[:, 0], *(np.array(centre, float) for centre in centres)])
+        for at, (figures, margin) in enumerate(zip(values.T.tolist(), margins[span].tolist(), strict=True)):
+            label = f"{feature.name}[{at}]" if feature.kind == "vector" else feature.name
+            yield Pull(label, ["missing" if np.isnan(figure) else number(figure, 6) for figure in figures], margin)

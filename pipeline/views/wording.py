@@ -1,0 +1,151 @@
+"""A report's findings as sentences and tables, which the terminal and the page share."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TypeVar, cast
+
+from pipeline.report import Check, Cluster, Drift, KeptProfile, RunReport, ScoredCluster, Stability, TypicalRow
+from pipeline.views.text import Table, aligned, counted, listed, number, one_line, percent
+
+AnyCluster = TypeVar("AnyCluster", bound=ScoredCluster)
+
+K_REASONS = {
+    "given": "as the config asks",
+    "peak": "where the Calinski-Harabasz index peaks",
+    "elbow": "at the elbow of the inertia",
+    "square_root": "about the square root of the rows",
+    "previous": "kept from the previous run",
+}
+STARTS = {
+    "unchanged": "the training rows are the same",
+    "previous": "its centroids were refined",
+    "fresh": "the centroids were fitted afresh",
+}
+METRICS = {
+    "silhouette": ("Silhouette", "-1 to 1; higher is better separated"),
+    "davies_bouldin": ("Davies-Bouldin", "lower is better separated"),
+    "calinski_harabasz": ("Calinski-Harabasz", "higher is better; grows with the rows"),
+    "inertia_per_row": ("Inertia per row", "lower is tighter"),
+    "adjusted_rand": ("Adjusted Rand", "agreement with the label; 0 is chance, 1 is perfect"),
+    "accuracy": ("Accuracy", "rows of their cluster's majority class"),
+}
+MODERATE_DRIFT, LARGE_DRIFT = 0.1, 0.25  # the customary limits for a population stability index
+
+
+def rows(report: RunReport) -> str:
+    count = report["rows"]
+    split = f" ({count['train']:,} train, {count['test']:,} test)" if count["test"] else ""
+    return f"{counted(count['total'], 'row')}{split}{dropped(count['dropped'])}"
+
+
+def dropped(count: int) -> str:
+    return f", {count:,} of them dropped" if count else ""
+
+
+def choice_of_k(report: RunReport) -> str:
+    sweep = report["sweep"]
+    tried = f" (tried {sweep[0]['k']} to {sweep[-1]['k']})" if sweep else ""
+    return f"k = {report['k']}, {K_REASONS[report['k_reason']]}{tried}."
+
+
+def separation(report: RunReport) -> str:
+    silhouette = report["metrics"]["train"]["silhouette"]
+    if silhouette is None:
+        return "There are too few rows or clusters to judge their separation."
+    if silhouette >= 0.5:
+        return "The clusters are well separated."
+    if silhouette >= 0.25:
+        return "The clusters are moderately separated: some rows lie between them."
+    return "The clusters overlap: read them as regions of the data, not as distinct groups."
+
+
+def convergence(report: RunReport) -> str:
+    if not report["n_iter"]:
+        return "The starting centroids were already their clusters' means, so no iteration was needed."
+    ending = "Converged" if report["converged"] else "Stopped, still moving,"
+    return f"{ending} after {counted(report['n_iter'], 'iteration')} on all training rows."
+
+
+def metrics(report: RunReport) -> Table:
+    splits = {name: cast(Mapping[str, float | None], seen) for name, seen in report["metrics"].items() if seen["rows"]}
+    figures = [{**seen, "inertia_per_row": (seen["inertia"] or 0) / (seen["rows"] or 1)} for seen in splits.values()]
+    body = [
+        [title, *((percent if key == "accuracy" else _three_digits)(seen[key]) for seen in figures), meaning]
+        for key, (title, meaning) in METRICS.items()
+        if key in figures[0]
+    ]
+    return Table(["", *splits, ""], body, f"<{'>' * len(splits)}<")
+
+
+def _three_digits(value: float | None) -> str:
+    return f"{value:z.3f}" if value is not None and 0.01 <= abs(value) < 10 else number(value, 3)
+
+
+def largest(clusters: Sequence[AnyCluster], limit: int) -> list[AnyCluster]:
+    """In order of their numbers."""
+    return sorted(sorted(clusters, key=lambda c: -c["size"])[:limit], key=lambda c: c["cluster"])
+
+
+def title(cluster: Cluster) -> str:
+    name = f" ({one_line(cluster['name'], 40)})" if cluster["name"] else ""
+    return f"Cluster {cluster['cluster']}{name}: {cluster['description']}"
+
+
+def kept(profile: KeptProfile) -> str:
+    if "shares" in profile:
+        return listed([f"{one_line(value, 40)} {percent(share)}" for value, share in profile["shares"].items()][:3])
+    if "typical" in profile:
+        return listed(profile["typical"])
+    return "mean {} (all rows {})".format(*aligned([profile["mean"], profile["overall_mean"]]))
+
+
+def typical(report: RunReport, nearest: Sequence[TypicalRow]) -> str:
+    """By their ids, or else their row numbers."""
+    ids = (name for name, column in report["columns"].items() if column["role"] == "id")
+    name = next(ids, None)
+    return f"{one_line(name or 'row', 30)} {listed([row['values'].get(name or '', row['row']) for row in nearest])}"
+
+
+def left_out(report: RunReport) -> Iterator[str]:
+    """The columns that were not clustered, other than those that the config gave another use."""
+    by_reason = defaultdict(list)
+    for name, column in report["columns"].items():
+        if column["role"] == "unused" or (column["role"] == "id" and "under input." not in column["reason"]):
+            by_reason[column["reason"]].append(name)
+    for reason, names in by_reason.items():
+        yield f"{listed(names, 6)} ({reason})"
+
+
+def check(result: Check) -> str:
+    value = "undefined" if result["value"] is None else number(result["value"])
+    verdict = "passed" if result["passed"] else "failed"
+    return f"Check {verdict}: checks.{result['name']} is {number(result['limit'], 6)}, and this is {value}."
+
+
+def stability(since: Stability) -> str:
+    facts = [STARTS[since["start"]]]
+    if since["reassigned"] is not None:
+        facts.append(f"{percent(since['reassigned'])} of rows changed cluster")
+    changes = {"new": since["new_ids"], "retired": since["retired_ids"]}
+    facts += [f"{change} ids: {listed(ids)}" for change, ids in changes.items() if ids]
+    return f"Since run {since['previous_run']}: {'; '.join(facts)}."
+
+
+def drift_indexes(found: Drift) -> list[tuple[str, float]]:
+    """Largest first."""
+    shares = [] if found["clusters"] is None else [("cluster shares", found["clusters"])]
+    return sorted([*shares, *found["features"].items()], key=lambda pair: -pair[1])
+
+
+def drift(found: Drift) -> str:
+    indexes, reference = drift_indexes(found), found["reference_run"]
+    if not indexes:
+        return f"Drift against run {reference}: nothing to compare."
+    size = "large" if found["max"] >= LARGE_DRIFT else "moderate" if found["max"] >= MODERATE_DRIFT else "negligible"
+    where = f", in {one_line(indexes[0][0], 60)}" if found["max"] >= MODERATE_DRIFT else ""
+    return f"Drift against run {reference}: {size} (PSI {found['max']:.2f}{where})."
+
+
+def outliers(found: Drift) -> str:
+    now, before = percent(found["outlier_share"]), percent(found["reference_outlier_share"])
+    return f"Outliers: {now} of rows, against {before} in the reference run."
