@@ -5,14 +5,15 @@ export CONFIG RUN INPUT OUT
 
 VENV := .venv/bin/python
 BENCH := .venv-bench/bin/python
+CPU_TORCH := torch==2.13.0+cpu
 PINS := pyproject.toml constraints.txt
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .DEFAULT_GOAL := help
-.PHONY: help run predict test lint bench clean
+.PHONY: help run predict test test-gpu lint bench bench-gpu clean
 
 help: ## Show this list
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "  make %-8s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' Makefile
 	@echo 'Each installs what it needs. ARGS passes options on, as in ARGS="--set kmeans.k=4".'
 
 run: .venv/.runtime ## Cluster: CONFIG=iris.yaml (a name in configs/, or a path)
@@ -25,10 +26,18 @@ predict: .venv/.runtime ## Label new rows: RUN=outputs/iris/latest INPUT=new.csv
 test: .venv/.dev ## Run the tests
 	$(VENV) -m pytest $(ARGS)
 
+test-gpu: .venv/.gpu ## Test the GPU engine: on the device, or without one under Triton's interpreter
+	$(VENV) -c 'import torch, triton'
+	$(VENV) -m pytest tests/test_gpu.py $(ARGS)
+
 lint: .venv/.dev ## Check style, formatting and types
 	$(VENV) -m ruff check .
 	$(VENV) -m ruff format --check .
 	$(VENV) -m mypy
+
+bench-gpu: .venv-bench/.peers ## Measure the GPU engine against flash-kmeans. Needs a GPU, and installs CUDA
+	@$(BENCH) -m pip install --quiet --editable '.[gpu]' flash-kmeans==0.3.1
+	@$(BENCH) -m benchmarks gpu $(ARGS)
 
 bench: .venv-bench/.peers ## Measure against other libraries (slow): ARGS="job --only small"
 	@$(BENCH) -m benchmarks $(ARGS)
@@ -50,6 +59,13 @@ clean: ## Remove the environments, caches and benchmark tables. Leaves outputs/ 
 	@echo 'Installing into .venv, with the development tools ...' >&2
 	@$(VENV) $(INSTALL) --editable '.[dev]'
 	@touch $@ .venv/.runtime
+
+# A PyTorch that is already there is kept. Otherwise only the CPU build will do: the others bring gigabytes of CUDA.
+.venv/.gpu: .venv/.dev
+	@$(VENV) -c 'import torch' 2>/dev/null || $(VENV) $(INSTALL) '$(CPU_TORCH)' || { \
+		echo "Could not install $(CPU_TORCH). Set PIP_EXTRA_INDEX_URL to PyTorch's index of CPU builds." >&2; exit 1; }
+	@$(VENV) -c 'import triton' 2>/dev/null || $(VENV) $(INSTALL) triton
+	@touch $@
 
 .venv-bench/.peers: $(PINS) benchmarks/requirements.txt | .venv-bench/bin/pip
 	@echo 'Installing into .venv-bench, with the libraries to compare against ...' >&2
