@@ -4,19 +4,30 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from pipeline.config import settings
-from pipeline.engines.base import Chunk, Engine, Partitions
+from pipeline.engines.base import Chunk, Engine, Needs, Partitions
 from pipeline.engines.local import LocalEngine
+from pipeline.engines.machine import usable_memory
+from pipeline.engines.memory import Memory
 from pipeline.engines.threads import Threads, usable_cores
 
-__all__ = ["Chunk", "Engine", "Partitions", "open_engine"]
+__all__ = ["Chunk", "Engine", "Needs", "Partitions", "open_engine"]
+
+AUTO_MEMORY_SHARE = 0.75  # The rest is for the system, and for its cache of the files that we read and spill.
 
 
 @contextmanager
 def open_engine(config: settings.Engine) -> Iterator[Engine]:
-    with closing(Threads(usable_cores() if config.threads == "auto" else config.threads)) as threads:
-        if config.name == "gpu":
+    cores = usable_cores() if config.threads == "auto" else config.threads
+    limit = int(AUTO_MEMORY_SHARE * usable_memory()) if config.memory == "auto" else config.memory
+    with closing(Memory(limit, is_given=config.memory != "auto")) as memory, closing(Threads(cores)) as threads:
+        if config.name == "dask":
+            from pipeline.engines.dask import dask_engine
+
+            with dask_engine(config.scheduler, threads, limit) as engine:
+                yield engine
+        elif config.name == "gpu":
             from pipeline.engines.gpu import gpu_engine
 
-            yield gpu_engine(LocalEngine(threads))
+            yield gpu_engine(LocalEngine(threads, memory=memory))
         else:
-            yield LocalEngine(threads)
+            yield LocalEngine(threads, memory=memory)

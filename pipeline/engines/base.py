@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
-from pipeline.load import Piece, notes_of
+from pipeline.load import InputFile, Piece, notes_of
 
 if TYPE_CHECKING:
     from pipeline.kmeans.block import Block, Blocks, MakeBlock
@@ -21,6 +21,14 @@ class Chunk(NamedTuple):
     first_row: int
     tables: tuple[pa.Table, ...]  # kept apart, because a column's numeric type may differ between files
     notes: tuple[str, ...]
+
+
+class Needs(NamedTuple):
+    """The bytes that the coming passes want, beside the partitions themselves."""
+
+    once: int  # such as samples
+    per_partition: int  # for each that is being worked on
+    growth: int = 0  # for each that stays in memory, and so keeps bounds between passes
 
 
 class TableSink(Protocol):
@@ -41,14 +49,17 @@ class Partitions(Protocol[Partition]):
     def export(
         self, function: Callable[[Partition], tuple[pa.Table, Result]], sink: TableSink, merge: Callable[[Result], None]
     ) -> None:
-        """Write each partition's table to the sink, and hand the summaries to `merge` in order."""
+        """Write each partition's table to the sink, and hand its summary to `merge` in order. This uses them up."""
 
 
 class Engine(Protocol):
     make_block: "MakeBlock | None"  # for blocks that compute elsewhere than on the CPU
 
-    def read(self, pieces: Sequence[Piece], rows: int) -> Partitions[Chunk]:
-        """The input in chunks of so many rows. They may stream past, so they serve for one pass only."""
+    def make_room(self, needs: Needs) -> None:
+        """Get ready for the coming passes, or refuse a memory limit that is too low for them."""
+
+    def read(self, pieces: Sequence[Piece], rows: int, files: Sequence[InputFile]) -> Partitions[Chunk]:
+        """The files' pieces in chunks of so many rows. They may stream past, so they serve for one pass only."""
 
     def blocks(self, partitions: Partitions[Held], pick: Callable[[Held], "Block"], *, spherical: bool) -> "Blocks":
         """A view of the partitions for k-means, which wants one block from each."""
@@ -57,9 +68,9 @@ class Engine(Protocol):
         """Map over a few things in this process, in order."""
 
 
-def rechunk(tables: Iterable[pa.Table], rows: int) -> Iterator[Chunk]:
+def rechunk(tables: Iterable[pa.Table], rows: int, first_row: int = 0) -> Iterator[Chunk]:
     """Cut tables of any sizes into chunks of exactly `rows` rows, bar the last, without copying."""
-    first_row, room = 0, rows
+    room = rows
     slices: list[pa.Table] = []
     notes: list[str] = []
     for table in tables:

@@ -3,16 +3,18 @@
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from itertools import chain, groupby
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import pyarrow as pa
 
 from pipeline.arrays import Floats
-from pipeline.engines.base import Chunk, Held, Partitions, Result, TableSink, rechunk
+from pipeline.engines.base import Chunk, Held, Needs, Partitions, Result, TableSink, rechunk
+from pipeline.engines.memory import Memory
+from pipeline.engines.spill import Spilled
 from pipeline.engines.threads import Threads
-from pipeline.load import Piece
+from pipeline.load import InputFile, Piece
 
 if TYPE_CHECKING:
     from pipeline.kmeans.block import Block, Blocks, MakeBlock, Totals
@@ -23,25 +25,44 @@ Item = TypeVar("Item")
 @dataclass
 class LocalPartitions(Generic[Item]):
     threads: Threads
-    items: Iterable[Item]
+    items: Iterable[Item | Spilled[Item]]
+    memory: Memory | None = None  # without it, everything stays resident
 
     def map(self, function: Callable[[Item], Result]) -> Iterator[Result]:
-        return self.threads.map(function, self.items)
+        return self.threads.map(partial(self._apply, function), self.items)
 
-    def convert(self, function: Callable[[Item], Result]) -> Partitions[Result]:
-        return LocalPartitions(self.threads, list(self.threads.map(function, self._drain())))
+    def convert(self, function: Callable[[Item], Result]) -> "LocalPartitions[Result]":
+        memory, converted = self.memory, list[Result | Spilled[Result]]()
+
+        def place(held: Item | Spilled[Item]) -> Result | Spilled[Result]:
+            result = self._apply(function, held)
+            # What comes from disk goes back there, since it may share arrays with the map and would pin all of it.
+            if memory and (isinstance(held, Spilled) or not memory.has_room(len(converted) + 1)):
+                return memory.spill(result)
+            return result
+
+        for item in self.threads.map(place, self._drain()):
+            converted.append(item)
+        if memory:
+            memory.held = converted
+        return LocalPartitions(self.threads, converted, memory)
 
     def export(
         self, function: Callable[[Item], tuple[pa.Table, Result]], sink: TableSink, merge: Callable[[Result], None]
     ) -> None:
         def tables() -> Iterator[pa.Table]:
-            for table, summary in self.map(function):
+            for table, summary in self.threads.map(partial(self._apply, function), self._drain()):
                 merge(summary)
                 yield table
 
         sink.write_whole(tables())
 
-    def _drain(self) -> Iterator[Item]:
+    def _apply(self, function: Callable[[Item], Result], held: Item | Spilled[Item]) -> Result:
+        if self.memory:
+            self.memory.relieve()
+        return function(held.load() if isinstance(held, Spilled) else held)
+
+    def _drain(self) -> Iterator[Item | Spilled[Item]]:
         """Let go of each item as it is handed out, so that old and new forms are never both held whole."""
         if isinstance(self.items, list):
             self.items.reverse()
@@ -75,9 +96,14 @@ class BlockView(Generic[Item]):
 class LocalEngine:
     threads: Threads
     make_block: "MakeBlock | None" = None
+    memory: Memory | None = None
 
-    def read(self, pieces: Sequence[Piece], rows: int) -> Partitions[Chunk]:
-        return LocalPartitions(self.threads, rechunk(self._tables(pieces), rows))
+    def make_room(self, needs: Needs) -> None:
+        if self.memory:
+            self.threads.count = self.memory.plan(needs, self.threads.most)
+
+    def read(self, pieces: Sequence[Piece], rows: int, files: Sequence[InputFile] = ()) -> Partitions[Chunk]:
+        return LocalPartitions(self.threads, rechunk(self._tables(pieces), rows), self.memory)
 
     def blocks(self, partitions: Partitions[Held], pick: Callable[[Held], "Block"], *, spherical: bool) -> "Blocks":
         return BlockView(partitions, pick, self.threads, spherical)
@@ -87,7 +113,7 @@ class LocalEngine:
 
     def _tables(self, pieces: Sequence[Piece]) -> Iterator[pa.Table]:
         for small, run in groupby(pieces, key=lambda piece: piece.small):
-            if small:
+            if small and self.threads.count > 1:
                 yield from chain.from_iterable(self.threads.map(lambda piece: list(piece.read()), list(run)))
             else:
                 yield from chain.from_iterable(piece.read() for piece in run)

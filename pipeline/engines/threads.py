@@ -24,9 +24,14 @@ def usable_cores() -> int:
     return cores
 
 
+def in_flight(threads: int) -> int:
+    """The most items that a map over so many threads holds at once."""
+    return 1 if threads == 1 else threads + 2
+
+
 class Threads:
     def __init__(self, count: int) -> None:
-        self.count = count
+        self.count = self.most = count  # a tight memory limit lowers the count
         self._pool = ThreadPoolExecutor(count, "pipeline")
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -37,7 +42,7 @@ class Threads:
         pending: deque[Future[Result]] = deque()
         for item in items:
             pending.append(self._pool.submit(function, item))
-            if len(pending) > self.count + 1:
+            if len(pending) >= in_flight(self.count):
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

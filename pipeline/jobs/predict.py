@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,13 +20,24 @@ from pipeline.load import Source, open_source
 from pipeline.model import Model
 from pipeline.prepare.encode import encode
 from pipeline.prepare.reading import locating_rows, read_through, require_rows
-from pipeline.prepare.sampling import RowSample
+from pipeline.prepare.sampling import RowSample, SamplePile
 from pipeline.prepare.scoring import for_scoring
 from pipeline.prepare.stage import Layout, stage
 from pipeline.publish.stored import REPORT, find_run, read_model
 from pipeline.publish.tables import LabelsFile
 from pipeline.report import FORMAT_VERSION, PredictionReport, RunReport, ScoredCluster, ScoredRows, to_json
 from pipeline.store import Folder, PredictionStore
+
+
+class Summary(NamedTuple):
+    """Of one partition."""
+
+    rows: int
+    totals: Totals
+    outliers: int
+    missing: Counter[str]
+    sample: RowSample
+    notes: tuple[str, ...]
 
 
 @dataclass
@@ -36,15 +48,15 @@ class Scored:
     totals: Totals
     outliers: int
     missing: Counter[str]
-    samples: list[RowSample]
+    samples: SamplePile
     notes: list[str]
 
-    def add(self, other: "Scored") -> None:
+    def add(self, other: Summary) -> None:
         self.rows += other.rows
         self.totals += other.totals
         self.outliers += other.outliers
         self.missing += other.missing
-        self.samples += other.samples
+        self.samples.add(other.sample)
         self.notes += other.notes
 
 
@@ -53,34 +65,27 @@ def score(
 ) -> tuple[Model, Scored]:
     """Write each row's label to the sink. The model comes back with its features spelled as this source has them."""
     model, roles = for_scoring(model, run, source, given)
-    labeller, size = common.labeller_of(model), drift_rows(model.encoding.width)
-
-    make_block = engine.make_block
+    encoding, labeller, make_block = model.encoding, common.labeller_of(model), engine.make_block
+    size = drift_rows(encoding.width)
 
     def label_all(chunks: Partitions[Chunk], layout: Layout) -> Scored:
-        def label(chunk: Chunk) -> tuple[pa.Table, Scored]:
+        def label(chunk: Chunk) -> tuple[pa.Table, Summary]:
             staged = stage(chunk, layout)
-            part = encode(staged, model.encoding, np.zeros(len(staged), bool), make_block)
+            part = encode(staged, encoding, np.zeros(len(staged), bool), make_block)
             labelled = labeller.label(part)[0]
             # The number of rows is not known yet, so draw enough for the case that the input ends here.
             sample = RowSample.draw(staged, part.is_test, 0, size / (staged.first_row + len(staged)))
-            summary = Scored(
-                len(staged),
-                labelled.totals,
-                len(labelled.outliers),
-                staged.rows_with_gaps(),
-                [sample],
-                list(chunk.notes),
-            )
+            missing = staged.rows_with_gaps()
+            summary = Summary(len(staged), labelled.totals, len(labelled.outliers), missing, sample, chunk.notes)
             return labeller.table(part, [labelled], part.carried, split=False), summary
 
-        scored = Scored(0, Totals.empty(model.k, model.encoding.width), 0, Counter(), [], list(source.notes))
+        scored = Scored(0, Totals.empty(model.k, encoding.width), 0, Counter(), SamplePile(size), list(source.notes))
         chunks.export(label, sink, scored.add)
         require_rows(scored.rows)
         return scored
 
     with locating_rows(source):
-        return model, read_through(engine, source, roles, given, label_all)
+        return model, read_through(engine, source, roles, given, label_all, encoding.width)
 
 
 def predict(folder: Folder, run: RunReport, settings: LoadedConfig, out: str) -> tuple[PredictionReport, Folder]:
@@ -106,7 +111,7 @@ def _report(
     stages: Stages,
 ) -> PredictionReport:
     sizes, limits = scored.totals.counts, settings.config.checks
-    kept, sample = int(sizes.sum()), RowSample.join(scored.samples).at_most(drift_rows(model.encoding.width))
+    kept, sample = int(sizes.sum()), scored.samples.joined()
     missing = common.missing_shares(scored.missing, model.encoding.names, scored.rows)
     if baseline:
         drift = common.sample_drift(baseline, sample, missing)

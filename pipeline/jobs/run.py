@@ -47,7 +47,7 @@ def _cluster(settings: LoadedConfig, source: Source, engine: Engine, store: RunS
             roles = keep_features(roles, lineage.parent.encoding.names, config)
         loaded = load(engine, source, roles, config.input)
     with stage("prepare", f"Splitting and scaling {loaded.rows:,} rows"):
-        data = prepare(loaded, config, lineage.parent.encoding if lineage.parent else None, engine.make_block)
+        data = prepare(engine, loaded, config, lineage.parent.encoding if lineage.parent else None)
     with stage("fit", f"Clustering on {len(data.roles.features):,} features"):
         clustering = find_clusters(engine, data, config, lineage)
     with stage("assign", f"Labelling every row with one of {len(clustering.centroids):,} clusters"):

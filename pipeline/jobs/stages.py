@@ -1,11 +1,13 @@
 """The stages of a job, timed for the report and announced to whoever listens to the log."""
 
 import logging
-import resource
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from pipeline.engines.machine import peak_memory_bytes
+
+__all__ = ["Stages", "peak_memory_bytes"]
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +25,3 @@ class Stages:
 
     def seconds(self) -> dict[str, float]:
         return {"total": round(time.perf_counter() - self._started, 4), **self._seconds}
-
-
-def peak_memory_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

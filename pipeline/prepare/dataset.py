@@ -1,6 +1,7 @@
 """Load, split and scale: the passes that turn a source into partitions ready for k-means."""
 
 import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 
@@ -8,15 +9,15 @@ import numpy as np
 
 from pipeline.arrays import Mask
 from pipeline.config.settings import Config
-from pipeline.engines import Partitions
+from pipeline.engines import Engine, Partitions
 from pipeline.errors import InputError
-from pipeline.kmeans.block import MakeBlock
 from pipeline.prepare.encode import Part, encode, sort_out_gaps
 from pipeline.prepare.encoding import Encoding
 from pipeline.prepare.fitting import Fitter, settle_features
+from pipeline.prepare.needs import fitting_needs
 from pipeline.prepare.reading import Loaded
 from pipeline.prepare.roles import Roles
-from pipeline.prepare.sampling import RowSample, sample_size
+from pipeline.prepare.sampling import RowSample, SamplePile, sample_size
 from pipeline.prepare.split import Split
 from pipeline.prepare.stage import Staged
 from pipeline.prepare.survey import Survey, survey
@@ -34,20 +35,20 @@ class Dataset:
     counters: dict[str, int]  # row counters among the columns, with their first values
 
 
-def prepare(loaded: Loaded, config: Config, earlier: Encoding | None, make_block: MakeBlock | None) -> Dataset:
+def prepare(engine: Engine, loaded: Loaded, config: Config, earlier: Encoding | None) -> Dataset:
     """`earlier` is the encoding of a run whose features this one keeps."""
     split = Split(loaded.rows, config.split.test_size, config.seed)
     if split.test_rows == split.rows:
         raise InputError(f"split.test_size holds out all {split.rows} rows, leaving none to train on. Lower it.")
     size = sample_size(split.rows, loaded.layout.width, for_scaling=config.scale.method == "robust")
-    chance, log = size / split.rows, loaded.roles.log
+    chance, log, make_block = size / split.rows, loaded.roles.log, engine.make_block
+    engine.make_room(fitting_needs(loaded, config, loaded.layout.width, size))
 
     def look(staged: Staged) -> tuple[Survey, RowSample]:
         is_test = split.is_test(staged.first_row, len(staged))
         return survey(staged, ~is_test, log), RowSample.draw(staged, is_test, split.seed, chance)
 
-    surveys, samples = zip(*loaded.staged.map(look), strict=True)
-    seen, sample = reduce(operator.add, surveys), RowSample.join(samples)
+    seen, sample = _merge(loaded.staged.map(look))
     _require_training_rows(seen)
     roles, counters = settle_features(loaded.roles, loaded.layout.slots, seen, split.rows)
 
@@ -69,8 +70,18 @@ def prepare(loaded: Loaded, config: Config, earlier: Encoding | None, make_block
     def encoded(staged: Staged) -> Part:
         return encode(staged, encoding, split.is_test(staged.first_row, len(staged)), make_block)
 
+    engine.make_room(fitting_needs(loaded, config, encoding.width, size))
     parts = loaded.staged.convert(encoded)
     return Dataset(parts, roles, encoding, split, seen, sample, chance, counters)
+
+
+def _merge(looks: Iterator[tuple[Survey, RowSample]]) -> tuple[Survey, RowSample]:
+    pile, (seen, sample) = SamplePile(), next(looks)
+    pile.add(sample)
+    for more, sample in looks:
+        seen += more
+        pile.add(sample)
+    return seen, pile.joined()
 
 
 def _require_training_rows(seen: Survey) -> None:

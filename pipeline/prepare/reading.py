@@ -7,10 +7,11 @@ from functools import partial
 from typing import TypeVar
 
 from pipeline.config.settings import Input
-from pipeline.engines import Chunk, Engine, Partitions
+from pipeline.engines import Chunk, Engine, Needs, Partitions
 from pipeline.errors import InputError, RowError
 from pipeline.kmeans.sizes import block_rows
 from pipeline.load import Source
+from pipeline.load.reader import TABLE_BYTES
 from pipeline.prepare.carry import NotAllIntegers
 from pipeline.prepare.roles import Roles, layout_for
 from pipeline.prepare.stage import Layout, Staged, stage
@@ -42,21 +43,35 @@ def load(engine: Engine, source: Source, roles: Roles, given: Input) -> Loaded:
 
 
 def read_through(
-    engine: Engine, source: Source, roles: Roles, given: Input, use: Callable[[Partitions[Chunk], Layout], Result]
+    engine: Engine,
+    source: Source,
+    roles: Roles,
+    given: Input,
+    use: Callable[[Partitions[Chunk], Layout], Result],
+    encoded_width: int = 0,
 ) -> Result:
-    """Hand the source's chunks to `use`, and again if a carried column turns out to need another type."""
+    """Hand the source's chunks to `use`, and again if a carried column turns out to need another type.
+
+    `encoded_width` is for a `use` that goes on to encode them, which spreads each category over many columns.
+    """
     not_integers: set[str] = set()
     while True:
         layout = layout_for(source, roles, given, not_integers)
+        rows = partition_rows(layout, roles)
+        # A piece decodes to two tables at most, and a partition is then held as it is staged and as it is encoded.
+        partition_bytes = 8 * rows * (max(layout.width, encoded_width) + len(layout.coded) + len(layout.carried))
+        engine.make_room(Needs(once=2 * TABLE_BYTES, per_partition=2 * TABLE_BYTES + 2 * partition_bytes))
         try:
-            result = use(
-                engine.read(layout.pieces(source), block_rows(layout.width + 8 * len(roles.categorical))), layout
-            )
+            result = use(engine.read(layout.pieces(source), rows, source.files), layout)
         except NotAllIntegers as error:
             not_integers.add(error.name)
         else:
             source.check_unchanged()
             return result
+
+
+def partition_rows(layout: Layout, roles: Roles) -> int:
+    return block_rows(layout.width + 8 * len(roles.categorical))
 
 
 def require_rows(rows: int) -> None:

@@ -12,6 +12,7 @@ from pipeline.prepare.split import SAMPLE_STREAM, dice
 from pipeline.prepare.stage import Staged, join
 
 EXACT_ROWS = 100_000
+JOIN_EVERY = 64
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,23 @@ class RowSample:
 
     def encoded(self, encoding: Encoding) -> Part:
         return encode(self.staged, encoding, self.is_test)
+
+
+class SamplePile:
+    """Partitions' samples as they arrive. Joining them now and then keeps memory bounded for any number of rows."""
+
+    def __init__(self, most_rows: int | None = None) -> None:
+        self._most_rows, self._samples = most_rows, list[RowSample]()
+
+    def add(self, sample: RowSample) -> None:
+        self._samples.append(sample)
+        if len(self._samples) > JOIN_EVERY:
+            self.joined()
+
+    def joined(self) -> RowSample:
+        sample = RowSample.join(self._samples)
+        self._samples = [sample if self._most_rows is None else sample.at_most(self._most_rows)]
+        return self._samples[0]
 
 
 def lowest(rolls: Floats, count: int) -> Ints:

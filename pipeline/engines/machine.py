@@ -1,0 +1,50 @@
+"""How much memory this machine or container offers, and how much of it this process is using."""
+
+import ctypes
+import mmap
+import os
+import resource
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+
+CGROUPS = Path("/sys/fs/cgroup")
+PROCESS = Path("/proc/self")
+
+
+def usable_memory() -> int:
+    """The machine's memory, or the lowest limit on this process's cgroup and those above it."""
+    limits, groups = [os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE], {Path()}
+    with suppress(OSError):
+        for line in (PROCESS / "cgroup").read_text().splitlines():
+            _, controllers, name = line.split(":", 2)
+            if controllers in ("", "memory"):
+                groups |= {own := Path(name.lstrip("/")), *own.parents}
+    for group in groups:
+        for file in (CGROUPS / group / "memory.max", CGROUPS / "memory" / group / "memory.limit_in_bytes"):
+            with suppress(OSError, ValueError):  # No such cgroup, or its limit is "max".
+                limits.append(int(file.read_text()))
+    return min(limits)
+
+
+def resident_bytes() -> int:
+    try:
+        return int((PROCESS / "statm").read_text().split()[1]) * mmap.PAGESIZE
+    except OSError:
+        return peak_memory_bytes()
+
+
+def peak_memory_bytes() -> int:
+    try:  # Linux's getrusage would count the process that started this one too.
+        return int((PROCESS / "status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+    except (OSError, IndexError):
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def return_freed_memory() -> None:
+    """Allocators keep what was freed for later use, and it counts as resident until they hand it back."""
+    pa.default_memory_pool().release_unused()
+    with suppress(AttributeError):  # Only glibc has this.
+        ctypes.CDLL(None).malloc_trim(0)
