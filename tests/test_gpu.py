@@ -103,6 +103,13 @@ def test_scaling_weights_and_cosine(rng):
     check(block, block.points(slice(5)))
 
 
+def test_distances_round_as_on_the_cpu(rng):
+    width = 77 if torch.cuda.is_available() else 8  # The interpreter's multiply-add is not fused, which shows beyond 8.
+    points, centroids = rng.normal(size=(100, width)), rng.normal(size=(3, width))
+    found, expected = (kind.of(points).assign(centroids).squared for kind in (DeviceBlock, Block))
+    np.testing.assert_array_equal(found, expected)
+
+
 def test_a_block_with_no_rows(rng):
     check(DeviceBlock.of(np.empty((0, 3))), rng.normal(size=(4, 3)))
 
@@ -129,9 +136,12 @@ def test_totals_do_not_depend_on_earlier_passes_or_the_order_of_rows(rng):
 
 def test_totals_add_up_and_renumber_as_on_the_cpu(rng):
     points, centroids, numbers = rng.normal(size=(60, 3)), rng.normal(size=(3, 3)), np.array([2, 0, 1])
+    centroids[1] += 99  # an empty cluster
     first, second = (DeviceBlock.of(half).assign(centroids).totals for half in np.split(points, 2))
     expected = Block.of(points).assign(centroids).totals.renumbered(numbers)
-    np.testing.assert_allclose((first + second).renumbered(numbers).tally, expected.tally, rtol=1e-12)
+    found = (first + second).renumbered(numbers)
+    np.testing.assert_allclose(found.tally, expected.tally, rtol=1e-12)
+    np.testing.assert_allclose(found.means(centroids), expected.means(centroids), rtol=1e-12)
 
 
 def test_rows_that_stream_through_give_the_same_bits(rng, monkeypatch):

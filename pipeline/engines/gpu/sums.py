@@ -27,7 +27,7 @@ from pipeline.engines.gpu.rows import (
 ALL_LIMBS = 66
 LIMB_UNITS = np.ldexp(1.0, 32 * np.arange(ALL_LIMBS) - 1074)
 LIMB_MASK = tl.constexpr(2**32 - 1)
-CELLS = 1024  # per program
+CELLS = 512  # per program
 SPREAD = 1024  # Fewer clusters than this get several copies of their sums, so that atomics seldom collide.
 
 
