@@ -126,9 +126,11 @@ def _conclude(report: "RunReport | PredictionReport", location: str, as_json: bo
     from pipeline.views.summary import summary
 
     if as_json:
-        _print_json(report)
+        with _reporting():
+            _print_json(report)
     elif not quiet:
-        show(summary(report, location))
+        with suppress(OSError):  # The output is published, and a lost summary must not change the exit code.
+            show(summary(report, location))
     for check in report["checks"]:
         if not check["passed"]:
             print(wording.check(check), file=sys.stderr)

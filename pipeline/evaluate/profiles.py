@@ -13,6 +13,7 @@ from pipeline.evaluate.classes import ConfusionTables
 from pipeline.evaluate.metrics import finite
 from pipeline.prepare.dataset import Dataset
 from pipeline.prepare.encode import original_values
+from pipeline.prepare.survey import Moments
 from pipeline.report import Cluster, KeptProfile, Trait, TypicalRow
 
 ALL_TRAITS_UP_TO, TRAITS_OF_MANY = 40, 10  # A cluster lists every feature, or the strongest of many.
@@ -48,15 +49,19 @@ class Profiler:
 
     @cached_property
     def effects(self) -> Floats:
-        """(k, d): each cluster's distance from the overall mean, in standard deviations."""
-        weights = self.totals.weights
-        means = self.totals.sums / weights[:, None]
-        gaps = means - np.average(means, axis=0, weights=weights)
-        block, labels = self.assigned.sample[0].section.block, self.assigned.sample[0].labels
-        some = slice(None, None, len(block) * block.width // 2**19 + 1)
-        within = np.square(block.points(some) - means[labels[some]]).sum(axis=0) / max(len(labels[some]), 1)
-        spread = np.sqrt(within + np.average(np.square(gaps), axis=0, weights=weights))
-        return np.nan_to_num(ratio(gaps, spread, tiny=1e-13 * np.abs(means).max(axis=0)))
+        """(k, d): each cluster's difference from the overall mean, in standard deviations. 0 for a vector's values."""
+        encoding, seen, weights = self.data.encoding, self.data.survey, self.totals.weights
+        gaps, spreads = self.means - self.overall, np.zeros(encoding.width)
+        for feature, span in encoding.spans():
+            if feature.kind == "category":
+                spreads[span] = np.sqrt(np.abs(self.overall[span] * (1 - self.overall[span])))
+            elif feature.log and not encoding.cosine:  # Its long tail would make every other difference look small.
+                logs = self.totals.sums[:, span.start] / weights / feature.factor
+                gaps[:, span.start] = logs - np.average(logs, weights=weights)
+                spreads[span] = _deviation(seen.logged, self.data.roles.log.index(feature.name))
+            elif feature.kind != "vector":
+                spreads[span] = _deviation(seen.numbers, self.data.sample.staged.slots[feature.name].start)
+        return np.nan_to_num(ratio(gaps, spreads, tiny=0))
 
     @cached_property
     def _members(self) -> list[Floats]:
@@ -142,6 +147,10 @@ def ratio(above: Floats, below: Floats, tiny: float | Floats) -> Floats:
     return result
 
 
+def _deviation(moments: Moments, slot: int) -> float:
+    return float(np.sqrt(moments.squares[slot] / (moments.weight[slot] or 1)))
+
+
 def _medians(rows: Floats) -> Floats:
     """Per column, of the present cells."""
     if not len(rows):
@@ -156,7 +165,9 @@ def _describe(traits: list[Trait], kept: dict[str, KeptProfile]) -> str:
     if not traits:
         return _describe_by_kept(kept)
     least = max(NOTABLE, max(abs(trait["effect"]) for trait in traits) / 4)
-    return ", ".join(_phrase(trait) for trait in traits[:3] if abs(trait["effect"]) >= least) or "close to the average"
+    notable = [trait for trait in traits if abs(trait["effect"]) >= least][:3]
+    clear = [trait for trait in notable if abs(trait["effect"]) >= CLEAR]
+    return ", ".join(map(_phrase, notable[: max(len(clear), 2)])) or "close to the average"
 
 
 def _phrase(trait: Trait) -> str:

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from pipeline.config import load_config
 from pipeline.errors import ConfigError
-from pipeline.publish.stored import TRACE, find_run, is_config, read_report
+from pipeline.publish.stored import REPORT, TRACE, find_run, is_config, read_report
 from pipeline.report import FORMAT_VERSION, PredictionReport, RunReport, Trace
 from pipeline.store import Folder, RunStore
 from pipeline.store.folder import own_report
@@ -19,7 +19,10 @@ def inspect_run(run: str) -> Iterator[str]:
     store = RunStore(load_config(run).config.output.dir) if is_config(run) else None
     runs = store.runs() if store else []
     folder = (store.latest() or runs[-1]) if store and runs else find_run(run)
-    yield from inspection(_run_or_prediction(folder), folder.location)
+    try:
+        yield from inspection(_run_or_prediction(folder), folder.location)
+    except KeyError as key:
+        raise ConfigError(f"{REPORT} in {folder.location} lacks {key}. Restore it, or use another run.") from None
     if runs:
         yield from history([read_report(earlier) for earlier in reversed(runs[-RUNS_LISTED:])], len(runs))
 

@@ -35,18 +35,20 @@ class Plane(NamedTuple):
 def page_of(report: RunReport, profiler: Profiler, trace: Trace | None, path: list[Floats]) -> bytes:
     data, assigned = profiler.data, profiler.assigned
     points, labels = _sample(data, assigned)
-    plane = _features(data.encoding) or _principal_components(points if len(points) else assigned.centroids)
-    steps = []
+    # Unit-length centroids lie farther out than their rows, whose mean points the same way.
+    centres = assigned.census.train.means(assigned.centroids) if data.encoding.cosine else assigned.centroids
+    plane = _features(data.encoding) or _principal_components(_without_extremes(points) if len(points) else centres)
+    view, steps = plane.view(points, labels, centres), []
     if trace:
         train = assigned.sample[0].section.block.points()
         names = trace["points"] if len(train) <= MOST_NAMED_POINTS else ()
         views = (plane.view(train, np.array(step["nearest"]), path[step["iteration"]]) for step in trace["steps"])
-        steps = [view._replace(names=names) for view in views]
+        steps = [step._replace(names=names) for step in views]
+        view = view._replace(names=names)  # The training rows come first.
     slots = list(profiler.describable)
     means = np.vstack([profiler.means, profiler.overall])[:, slots]
-    effects = profiler.effects[:, slots] if slots else np.empty((assigned.k, 0))
-    profiles = Profiles(list(profiler.describable.values()), means, effects)
-    return render_page(report, plane.view(points, labels, assigned.centroids), profiles, trace, steps)
+    profiles = Profiles(list(profiler.describable.values()), means, profiler.effects[:, slots])
+    return render_page(report, view, profiles, trace, steps)
 
 
 def _sample(data: Dataset, assigned: Assigned) -> tuple[Floats, Ints]:
@@ -65,6 +67,13 @@ def _features(encoding: Encoding) -> Plane | None:
     titles = [f"log(1 + {feature.name})" if feature.log else feature.name for feature in encoding.features]
     x_title, y_title, *_ = *titles, "cluster"
     return Plane(x_title, y_title, lambda scaled: scaled / encoding.factor + encoding.offset)
+
+
+def _without_extremes(points: Floats) -> Floats:
+    """One wild row would take a component for itself."""
+    squared = np.square(points - points.mean(axis=0)).sum(axis=1)
+    usual: Floats = points[squared <= 4 * np.sort(squared)[int(0.95 * len(points))]]
+    return usual
 
 
 def _principal_components(points: Floats) -> Plane:

@@ -18,6 +18,7 @@ from pipeline.views.text import Table, aligned, number, one_line, percent
 from pipeline.views.walkthrough import moves
 
 MOST_CLUSTERS, MOST_FEATURES, MOST_CLASSES, MOST_COLUMNS, MOST_STEPS = 200, 14, 20, 150, 9
+MOST_KEPT = 3
 SHADES, STRONG_EFFECT = 4, 2.0  # The darkest shade is for this many standard deviations or more.
 
 
@@ -46,6 +47,8 @@ def render_page(report: RunReport, view: View, profiles: Profiles, trace: Trace 
         report=report,
         clusters=clusters,
         view=view,
+        kept=_kept_columns(clusters[0]),
+        spreads=aligned([0, *(cluster["spread"] for cluster in clusters)])[1:],
         scatter=plots.scatter(view, 1040, 520),
         heat=_heat_map(report["clusters"], profiles, shown),
         confusions=dict(_confusion_grids(confusion, shown)) if confusion else {},
@@ -61,6 +64,7 @@ class _CompiledTemplates(FileSystemBytecodeCache):
 
     def dump_bytecode(self, bucket: Bucket) -> None:
         with suppress(OSError):
+            Path(self.directory).mkdir(exist_ok=True)
             super().dump_bytecode(bucket)
 
 
@@ -77,6 +81,12 @@ def _environment() -> Environment:
     environment.globals |= {"plots": plots, "wording": wording, "text": text}
     environment.filters |= {"number": number, "percent": percent, "clip": one_line, "geometry": Markup}
     return environment
+
+
+def _kept_columns(cluster: Cluster) -> list[str]:
+    """As many as fit beside the description, and not the one that it quotes."""
+    quotes = {name: ", ".join(profile["typical"]) for name, profile in cluster["kept"].items() if "typical" in profile}
+    return [name for name in cluster["kept"] if quotes.get(name) != cluster["description"]][:MOST_KEPT]
 
 
 def _heat_map(clusters: Sequence[Cluster], profiles: Profiles, shown: list[int]) -> Grid:

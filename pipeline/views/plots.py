@@ -19,6 +19,7 @@ SHAPES = (  # relative SVG paths about the current point; {0} is the radius and 
     "m0 {0}l{0}-{1}h-{1}z",
 )
 SHAPE_SIZES = (1.0, 1.1, 0.88, 1.25, 1.1)  # so that all look equally heavy
+MARKERS = len(COLOURS) * len(SHAPES)
 CHARACTER_WIDTH, LABEL_SPACING = 7, 23
 MOST_CENTROIDS, MOST_LINE_POINTS = 1024, 200
 
@@ -55,7 +56,8 @@ class Axis:
         return cls(title, low, high, {tick: format(tick, style) for tick in ticks})
 
     def fraction(self, values: Floats) -> Floats:
-        return (values - self.low) / (self.high - self.low)
+        """What lies beyond the axis is put at its end."""
+        return np.clip((values - self.low) / (self.high - self.low), 0, 1)
 
     @property
     def label_width(self) -> int:
@@ -67,10 +69,10 @@ class Frame:
 
     def __init__(self, titles: Sequence[str], extent: Floats, width: int, height: int, *, whole: bool = False) -> None:
         self.width, self.height, self.top, self.right, self.bottom = width, height, 10, width - 14, height - 44
-        self.y = Axis.around(titles[1], extent[:, 1], height // 45)
+        self.y = Axis.around(titles[1], extent[:, 1], height // 36)
         self.left = self.y.label_width + 34
         roomy = Axis.around(titles[0], extent[:, 0], width // 45, whole=whole)
-        self.x = Axis.around(titles[0], extent[:, 0], max(width // (roomy.label_width + 40), 2), whole=whole)
+        self.x = Axis.around(titles[0], extent[:, 0], min(max(width // (roomy.label_width + 30), 3), 12), whole=whole)
 
     def across(self, values: Floats) -> Floats:
         return np.round(self.left + self.x.fraction(values) * (self.right - self.left), 1)
@@ -94,6 +96,7 @@ class Scatter(NamedTuple):
     clouds: list[tuple[str, str]]  # a colour and a path
     centres: list[Centre]
     names: list[tuple[str, tuple[float, float]]]
+    is_cropped: bool
 
 
 class Line(NamedTuple):
@@ -112,15 +115,28 @@ def marker(cluster: int, radius: float) -> str:
 
 
 def scatter(view: View, width: int, height: int, extent: Floats | None = None) -> Scatter:
-    extent = np.vstack([view.points, view.centroids]) if extent is None else extent
+    extent = _extent(view) if extent is None else extent
     frame = Frame((view.x_title, view.y_title), extent, width, height)
-    pixels, radius = frame.pixels(view.points), 4.5 if len(view.points) < 50 else 3.5 if len(view.points) < 700 else 2.2
+    radius = 4.5 if len(view.points) < 50 else 3.8 if len(view.points) < 700 else 2.4
+    pixels = frame.pixels(view.points)
     paths: dict[int, list[str]] = {}
-    for (x, y), style in zip(pixels, (view.labels % (len(COLOURS) * len(SHAPES))).tolist(), strict=True):
+    for (x, y), style in zip(pixels, (view.labels % MARKERS).tolist(), strict=True):
         paths.setdefault(style, []).append(f"M{x} {y}")
     clouds = [(colour(style), marker(style, radius).join([*moves, ""])) for style, moves in sorted(paths.items())]
     centres = list(_centres(frame.pixels(view.centroids[:MOST_CENTROIDS])))
-    return Scatter(frame, clouds, centres, list(zip(view.names, pixels, strict=False)))
+    is_cropped = len(extent) < len(view.points) + len(view.centroids)
+    return Scatter(frame, clouds, centres, list(zip(view.names, pixels, strict=False)), is_cropped)
+
+
+def _extent(view: View) -> Floats:
+    """What the axes must span. A few far-off rows would squeeze all the others into a corner."""
+    marks = np.vstack([view.points, view.centroids])
+    ordered = np.sort(marks, axis=0)
+    low, high = ordered[len(marks) // 100], ordered[-1 - len(marks) // 100]
+    is_near = ((marks >= low - (high - low) / 2) & (marks <= high + (high - low) / 2)).all(axis=1)
+    is_near[len(view.points) :] |= len(view.centroids) <= MARKERS
+    near: Floats = marks[is_near]
+    return near
 
 
 def _centres(pixels: list[tuple[float, float]]) -> Iterator[Centre]:

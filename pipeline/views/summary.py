@@ -108,7 +108,7 @@ def _profile(report: RunReport, cluster: Cluster) -> Iterator[str]:
             rows.append([trait["feature"], *aligned(figures), effect])
     if rows:
         yield from Table(["feature", "mean", "median", "all rows", "difference"], rows, "<>>>>").lines()
-    yield from (f"  {name}: {wording.kept(profile)}" for name, profile in cluster["kept"].items())
+    yield from (f"  {name}: {', '.join(wording.kept(profile))}" for name, profile in cluster["kept"].items())
     yield f"  Most typical: {wording.typical(report, cluster['typical_rows'])}"
 
 

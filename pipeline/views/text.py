@@ -35,12 +35,12 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e15 else f"{value + 0.0:,.{digits}g}"
 
 
-def aligned(values: Sequence[float | None]) -> list[str]:
+def aligned(values: Sequence[float | None], digits: int = 3) -> list[str]:
     """All to the same decimal place: enough to tell them apart, even for map coordinates."""
     present = [value for value in values if value is not None and math.isfinite(value)] or [0.0]
     largest = max(map(abs, present))
     span = max(present) - min(present)
-    places = 2 - math.floor(math.log10((span if span > 1e-12 * largest else largest) or 1))
+    places = digits - 1 - math.floor(math.log10((span if span > 1e-12 * largest else largest) or 1))
     style = f"z,.{max(places, 0)}f" if places < 8 and largest < 1e15 else ".4g"
     return [UNDEFINED if value is None or not math.isfinite(value) else format(value, style) for value in values]
 
@@ -48,7 +48,7 @@ def aligned(values: Sequence[float | None]) -> list[str]:
 def percent(share: float | None) -> str:
     if share is None or math.isnan(share):
         return UNDEFINED
-    return "<0.1%" if 0 < share < 0.0005 else f"{share:z.1%}".replace(".0%", "%")
+    return "<0.1%" if 0 < share < 0.0005 else f"{share:z.{0 if share in (0, 1) else 1}%}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -67,7 +67,7 @@ def _about_the_start(report: RunReport) -> Iterator[str]:
 
 
 def _centroids(trace: Trace, step: TraceStep) -> Iterator[str]:
-    columns = [aligned(column) for column in zip(*step["centroids"], strict=True)]
+    columns = [aligned(column, digits=4) for column in zip(*step["centroids"], strict=True)]
     rows = [[str(cluster), *values] for cluster, values in enumerate(zip(*columns, strict=True))]
     return Table(["centroid", *trace["dimensions"]], rows, "<" + ">" * len(columns)).lines()
 

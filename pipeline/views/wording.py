@@ -44,7 +44,7 @@ def dropped(count: int) -> str:
 
 def choice_of_k(report: RunReport) -> str:
     sweep = report["sweep"]
-    tried = f" (tried {sweep[0]['k']} to {sweep[-1]['k']})" if sweep else ""
+    tried = f" (tried {sweep[0]['k']} to {sweep[-1]['k']})" if sweep and report["k"] <= sweep[-1]["k"] else ""
     return f"k = {report['k']}, {K_REASONS[report['k_reason']]}{tried}."
 
 
@@ -61,7 +61,7 @@ def separation(report: RunReport) -> str:
 
 def convergence(report: RunReport) -> str:
     if not report["n_iter"]:
-        return "The starting centroids were already their clusters' means, so no iteration was needed."
+        return "Converged from the start: each centroid was already the mean of its rows."
     ending = "Converged" if report["converged"] else "Stopped, still moving,"
     return f"{ending} after {counted(report['n_iter'], 'iteration')} on all training rows."
 
@@ -78,7 +78,7 @@ def metrics(report: RunReport) -> Table:
 
 
 def _three_digits(value: float | None) -> str:
-    return f"{value:z.3f}" if value is not None and 0.01 <= abs(value) < 10 else number(value, 3)
+    return f"{value:z.3f}" if value is not None and 0.001 <= abs(value) < 10 else number(value, 3)
 
 
 def largest(clusters: Sequence[AnyCluster], limit: int) -> list[AnyCluster]:
@@ -91,12 +91,13 @@ def title(cluster: Cluster) -> str:
     return f"Cluster {cluster['cluster']}{name}: {cluster['description']}"
 
 
-def kept(profile: KeptProfile) -> str:
+def kept(profile: KeptProfile) -> list[str]:
     if "shares" in profile:
-        return listed([f"{one_line(value, 40)} {percent(share)}" for value, share in profile["shares"].items()][:3])
+        return [f"{one_line(value, 24)} ({percent(share)})" for value, share in profile["shares"].items()][:3]
     if "typical" in profile:
-        return listed(profile["typical"])
-    return "mean {} (all rows {})".format(*aligned([profile["mean"], profile["overall_mean"]]))
+        return [listed(profile["typical"])]
+    mean, overall = aligned([profile["mean"], profile["overall_mean"]])
+    return [f"mean {mean}", f"all rows {overall}"]
 
 
 def typical(report: RunReport, nearest: Sequence[TypicalRow]) -> str:
