@@ -52,8 +52,11 @@ def sort_by(members: Ints, key: Floats) -> None:
 
 
 @kernel
-def merge_cheapest(centroids: Floats, weights: Floats, merges: int) -> None:
-    """Merge the pair that adds least inertia (Ward's rule), `merges` times. Absorbed clusters get weight -1."""
+def merge_cheapest(centroids: Floats, weights: Floats, reluctance: Floats, merges: int) -> None:
+    """Merge the pair that adds least inertia (Ward's rule), `merges` times. Absorbed clusters get weight -1.
+
+    A pair's cost is multiplied by the `reluctance` of both.
+    """
     k = len(weights)
     partner, cost = np.empty(k, np.intp), np.empty(k)
     for cluster in range(k):
@@ -67,7 +70,7 @@ def merge_cheapest(centroids: Floats, weights: Floats, merges: int) -> None:
                     kept = cluster
             if partner[kept] >= 0:
                 break
-            partner[kept], cost[kept] = cheapest_partner(centroids, weights, kept)
+            partner[kept], cost[kept] = cheapest_partner(centroids, weights, reluctance, kept)
         kept, gone = min(kept, partner[kept]), max(kept, partner[kept])
         share = weights[gone] / (weights[kept] + weights[gone]) if weights[gone] else 0.0
         for feature in range(centroids.shape[1]):
@@ -80,13 +83,13 @@ def merge_cheapest(centroids: Floats, weights: Floats, merges: int) -> None:
 
 
 @inlined
-def cheapest_partner(centroids: Floats, weights: Floats, cluster: int) -> tuple[int, float]:
+def cheapest_partner(centroids: Floats, weights: Floats, reluctance: Floats, cluster: int) -> tuple[int, float]:
     found, lowest = -1, np.inf
     for other in range(len(weights)):
         if other != cluster and weights[other] >= 0:
             both = weights[cluster] + weights[other]
             mass = weights[cluster] * (weights[other] / both) if both else 0.0
-            cost = mass * squared_gap(centroids, cluster, centroids, other)
+            cost = mass * squared_gap(centroids, cluster, centroids, other) * reluctance[cluster] * reluctance[other]
             if found < 0 or cost < lowest:
                 found, lowest = other, cost
     return found, lowest

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints
+from pipeline.arrays import Floats, Ints, Mask
 from pipeline.kernels.compiler import inlined, kernel
 from pipeline.kernels.rows import Rows, scaled_octet, squared_distance, squared_gap, weight_of
 from pipeline.kernels.simd import OCTET, fma, load_octet, octet_of, store
@@ -11,15 +11,17 @@ NEIGHBOURS = 6  # a row is offered to this many of the clusters nearest its own
 
 
 @kernel
-def move_rows(rows: Rows, labels: Ints, means: Floats, weights: Floats, sweeps: int) -> int:
+def move_rows(rows: Rows, labels: Ints, means: Floats, weights: Floats, is_open: Mask, sweeps: int) -> int:
     """Move rows one at a time while that lowers the inertia, updating padded `means`. Returns the sweeps made.
 
     Leaving a cluster pulls its mean away and joining one pulls it closer, so a move to a farther mean can still pay.
+    At first only moves from or to a cluster that `is_open` are tried.
     """
     k = len(means)
     neighbours, gaps = np.empty((k, min(NEIGHBOURS, k - 1)), np.intp), np.empty(NEIGHBOURS + 1)
-    changed = np.zeros(k, np.intp)  # the last sweep that touched each cluster
+    changed = np.empty(k, np.intp)  # the last sweep that touched each cluster
     for cluster in range(k):
+        changed[cluster] = 0 if is_open[cluster] else -2
         find_neighbours(means, cluster, neighbours[cluster], gaps)
     for sweep in range(sweeps):
         moved = False

@@ -17,7 +17,8 @@ from pipeline.kmeans.sweep import Reason, Sweep, sweep
 
 AUTO_MAX_K, EMBEDDING_MAX_K = 20, 1024
 WORK_PER_CLUSTER = 3e6
-THOROUGH_GENERATIONS = 15
+EFFORT = {"none": 0, "auto": 1, "thorough": 40}
+PATIENCE = 6
 
 
 class Training(NamedTuple):
@@ -92,11 +93,10 @@ def _starting_centroids(training: Training, plan: Plan, k: int) -> Floats:
         return _exactly(k, seeding.plus_plus(sample, k, rng, rounds=32))
     else:
         start = search.start(k)
-    budget = _budget(training, k)
-    best = search.improve(start, budget)
-    if plan.search == "thorough":
-        best = search.evolve(best, budget * 1.5, THOROUGH_GENERATIONS)
-    return _exactly(k, best.centroids)
+    # Some work per cluster and a few full passes' worth. A small table can afford many times that.
+    effort = EFFORT[plan.search] * (1 + 3000 / (training.rows + 30))
+    budget = k * WORK_PER_CLUSTER + 3 * pass_work(training.rows, training.width, k)
+    return _exactly(k, search.evolve(start, effort * budget, effort * PATIENCE).centroids)
 
 
 def _exactly(k: int, centroids: Floats) -> Floats:
@@ -104,15 +104,9 @@ def _exactly(k: int, centroids: Floats) -> Floats:
     return np.resize(centroids, (k, centroids.shape[1]))
 
 
-def _budget(training: Training, k: int) -> float:
-    """The work that a search may take: some per cluster, more on a small table, and a few full passes' worth."""
-    small_table = 1 + 3000 / (training.rows + 100)
-    return k * WORK_PER_CLUSTER * small_table + 3 * pass_work(training.rows, training.width, k)
-
-
 def _sample(training: Training, plan: Plan, k: int, rng: np.random.Generator) -> Sample:
     blocks, rows, width = training
-    wanted = max(200 * k, min(max(rows // 100, 6000), 50_000)) * (10 if plan.search == "thorough" else 1)
+    wanted = max(200 * k, min(max(rows // 100, 6000), 50_000)) * (3 if plan.search == "thorough" else 1)
     size = max(min(wanted, 2**23 // width), 32 * k)
     if rows <= 1.6 * size:
         return uniform_sample(blocks, rows, rows, k, plan.seed)
@@ -131,8 +125,7 @@ def _sweep(training: Training, plan: Plan) -> Sweep:
     if plan.k:
         _require_distinct(distinct, wanted[0])
     candidates = range(min(wanted[0], distinct), min(wanted[-1], distinct) + 1)
-    effort = {"none": 0, "auto": 1, "thorough": 20}[plan.search]
-    return sweep(Search(sample, rng), candidates, distinct, training.rows, effort * WORK_PER_CLUSTER)
+    return sweep(Search(sample, rng), candidates, distinct, training.rows, EFFORT[plan.search] * WORK_PER_CLUSTER)
 
 
 def _choose_k(curve: Sweep, plan: Plan) -> tuple[int, Reason]:

@@ -61,6 +61,7 @@ def iterate(blocks: Blocks, solution: Solution, stride: float = 1.0) -> Iterator
     while True:
         means = solution.totals.means(solution.centroids)
         if stride != 1:
+            means = unit_length(means) if blocks.spherical else means
             means += (stride - 1) * (means - solution.centroids)
         if not solution.totals.weights.all():
             means = reseed(blocks, solution, means)

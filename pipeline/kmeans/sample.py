@@ -50,7 +50,7 @@ def uniform_sample(blocks: Blocks, n: int, size: int, k: int, seed: int) -> Samp
 
 
 def sample_by_error(blocks: Blocks, pilot: Sample, centroids: Floats, size: int, k: int, seed: int) -> Sample:
-    """About `size` rows, half of them drawn by their squared distance to some rough centroids.
+    """About `size` rows: some uniformly, some by squared distance to rough centroids, some evenly from their clusters.
 
     A uniform sample would miss a small cluster far from everything else. Here its rows are certain to be drawn, and
     each row's weight is divided by its chance, so the sample's inertia stays an unbiased estimate.
@@ -59,8 +59,10 @@ def sample_by_error(blocks: Blocks, pilot: Sample, centroids: Floats, size: int,
     inertia = float(pilot.block.weigh(pilot.nearest(centroids, once=True)[1]).sum())
 
     def draw(block: Block, inertia: float) -> tuple[Rows, float]:
-        _, squared, totals = block.assign(centroids, once=True)
-        chance = block.weigh(squared * (size / 2 / (inertia or np.inf)) + size / 2 / weight)
+        labels, squared, totals = block.assign(centroids, once=True)
+        against_average = totals.weights.mean() / np.maximum(totals.weights, 1e-200)
+        by_cluster = (0.4 + 0.2 * against_average) * size / weight
+        chance = block.weigh(squared * (0.4 * size / (inertia or np.inf)) + by_cluster.take(labels))
         return _draw(block, seed + 1, chance), totals.inertia
 
     drawn, errors = zip(*blocks.map(partial(draw, inertia=inertia)), strict=True)

@@ -1,5 +1,6 @@
 """Getting out of local optima: add centroids where the error is, merge the cheapest pairs, keep what is better."""
 
+import math
 from itertools import islice
 
 import numpy as np
@@ -14,7 +15,6 @@ from pipeline.kmeans.sample import Sample, pass_work
 
 CALL_WORK = 100_000  # what Python spends on each pass, however few the rows
 STRIDE = 1.7
-PATIENCE = 150  # breaths in a row that may fail before a search gives up
 SMALL_CLUSTER = 300  # rows; in larger clusters one row hardly moves the mean, so Hartigan's moves add nothing
 
 
@@ -25,28 +25,36 @@ class Search:
         self.sample, self.rng = sample, rng
         self.work = 0.0
 
-    def start(self, k: int) -> Solution:
+    def start(self, k: int, surplus: float = 0.5) -> Solution:
         """Seed too many centroids, so that no cluster goes without, and merge them down to k."""
-        seeds = seeding.plus_plus(self.sample, k + k // 2 + 1, self.rng, rounds=3)
+        self.work += 6 * math.log2(k + 1) * (CALL_WORK + pass_work(len(self.sample), self.sample.block.width, k // 4))
+        seeds = seeding.plus_plus(self.sample, k + math.ceil(surplus * k), self.rng, rounds=3)
         return self.shrink(self.descend(seeds, iterations=3), k)
 
-    def improve(self, best: Solution, budget: float) -> Solution:
-        """Breathe in and out until the budget is spent. Breaths get shallower as they fail."""
+    def improve(self, best: Solution, budget: float, patience: int | None = None) -> Solution:
+        """Breathe in and out until the budget is spent or many breaths in a row fail. They get shallower as they do."""
         limit, failures, depth = self.work + budget, 0, 0.2 * best.k
-        while self.work < limit and failures < PATIENCE and best.inertia > 0 and best.k > 1:
+        while self.work < limit and failures < (patience or 2 + 0.4 * best.k) and best.inertia > 0 and best.k > 1:
             count = min(1 + int(max(depth, 6) * self.rng.random()), best.k)
             grown = self.plant(best, count) if self.rng.random() < 0.5 else self.split(best, count)
-            trial = self.shrink(grown, best.k, to_beat=best.inertia)
+            trial = self.shrink(grown, best.k, best.inertia, whim=0.04 * min(failures, 4))
             failures = 0 if trial.inertia < best.inertia * (1 - 1e-6) else failures + 1
             best, depth = better(best, trial), depth * (0.8 if failures else 1)
         return best
 
-    def evolve(self, best: Solution, budget: float, generations: int) -> Solution:
-        """Cross the best solution with fresh ones. Merging their union keeps the better parts of each."""
-        for _ in range(generations):
-            mate = self.improve(self.start(best.k), budget)
-            union = solution_at(self.sample.parts, np.concatenate([best.centroids, mate.centroids]))
-            best = better(best, mate, self.improve(self.shrink(union, best.k), budget))
+    def evolve(self, start: Solution, budget: float, patience: float) -> Solution:
+        """Improve a solution. Once it is stuck, cross it with fresh ones until `patience` of them have not helped.
+
+        Merging the union of two solutions keeps the better parts of each.
+        """
+        limit, failures = self.work + budget, 0
+        best = self.improve(start, budget)
+        while self.work < limit and failures < patience and best.inertia > 0 and best.k > 1:
+            mate = self.improve(self.start(best.k, surplus=self.rng.choice([0, 0.5])), (limit - self.work) / 2)
+            union = self.descend(np.concatenate([best.centroids, mate.centroids]), iterations=0)
+            found = better(mate, self.improve(self.shrink(union, best.k), (limit - self.work) / 2, patience=3))
+            failures = 0 if found.inertia < best.inertia * (1 - 1e-6) else failures + 1
+            best = better(best, found)
         return best
 
     def plant(self, solution: Solution, count: int) -> Solution:
@@ -60,12 +68,14 @@ class Search:
     def _grow(self, solution: Solution, added: Floats) -> Solution:
         return self.descend(np.concatenate([solution.centroids, added]), iterations=4)
 
-    def shrink(self, solution: Solution, k: int, to_beat: float = np.inf) -> Solution:
+    def shrink(self, solution: Solution, k: int, to_beat: float = np.inf, whim: float = 0) -> Solution:
+        """Merge down to k. Ward's rule cannot foresee rows changing sides afterwards, so `whim` blurs its costs."""
         means, weights = padded(solution.totals.means(solution.centroids)), solution.totals.weights.copy()
-        merge_cheapest(means, weights, solution.k - k)
+        merge_cheapest(means, weights, self.rng.lognormal(0, whim, solution.k), solution.k - k)
         self.work += solution.k**2 * (10 + means.shape[1] / 4)
         trial = self.descend(means[weights >= 0, : self.sample.block.width], to_beat=to_beat)
-        within_reach = to_beat * (1 + 0.003 + 1.2 * k / len(self.sample))  # Polishing gains more in smaller clusters.
+        # A row's move can gain about its cluster's mean error, so polishing gains more where clusters are small.
+        within_reach = 1.003 * to_beat + 1.2 * (trial.totals.errors / np.maximum(trial.totals.counts, 1)).sum()
         return self.polish(trial) if trial.inertia < within_reach else trial
 
     def descend(self, start: Floats, iterations: int = 100, to_beat: float = np.inf) -> Solution:
@@ -81,12 +91,14 @@ class Search:
         return solution
 
     def polish(self, solution: Solution) -> Solution:
-        """Settle on the true means, after Hartigan's moves. On a mere sample those would only overfit."""
-        block = self.sample.block
-        means = solution.totals.means(solution.centroids)
-        if self.sample.whole and len(block) <= SMALL_CLUSTER * solution.k:
+        """Settle on the true means, after Hartigan's moves into and out of the small clusters."""
+        block, totals = self.sample.block, solution.totals
+        means = totals.means(solution.centroids)
+        # In a mere sample the moves would overfit, except among far rows, which are all drawn.
+        is_small = totals.counts <= (SMALL_CLUSTER if self.sample.whole else SMALL_CLUSTER / 20)
+        if is_small.any():
             labels, moved = self.sample.nearest(solution.centroids)[0], padded(means)
-            sweeps = move_rows(block.rows, labels, moved, solution.totals.weights.copy(), 8)
+            sweeps = move_rows(block.rows, labels, moved, totals.weights.copy(), is_small, 8)
             self.work += sweeps * len(block) * (30 + block.width)
             means = moved[:, : block.width]
         self._count(solution.k)

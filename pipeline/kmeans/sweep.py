@@ -87,7 +87,7 @@ def _is_clean_cut(sample: Sample, halves: Solution) -> bool:
 
 
 def _one_more(search: Search, solution: Solution) -> Solution:
-    grown = search.plant(solution, 1).centroids
+    grown = better(search.plant(solution, 1), search.split(solution, 1)).centroids
     if len(grown) == solution.k:  # Every row is on a centroid already.
         return solution_at(search.sample.parts, np.concatenate([grown, grown[:1]]))
     return search.descend(grown)

@@ -1,0 +1,195 @@
+"""What becomes of each column."""
+
+import naive
+import numpy as np
+import pandas as pd
+import pytest
+import yaml
+from workbench import blobs, vectors
+
+from pipeline.errors import ConfigError, InputError
+
+
+def roles(run):
+    return {name: column["role"] for name, column in run.report["columns"].items()}
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_auto_clusters_measurements_and_carries_identifiers(bench, as_text):
+    rng, n = np.random.default_rng(0), 60
+    ids = {
+        "CustomerID": rng.permutation(n),
+        "account_id": rng.integers(5, 9, n),
+        "ID#": np.arange(n) * 7,
+        "n": range(1, n + 1),
+    }
+    features = {
+        "paid": rng.permutation(n),
+        "pipe ID": rng.random(n),
+        "valid": rng.random(n) < 0.5,
+        "width": rng.random(n),
+    }
+    unused = {
+        "same": 4,
+        "rounded": [0.1 + 0.2, 0.3] * 30,
+        "void": np.nan,
+        "city": "Köln",
+        "day": pd.Timestamp(2020, 1, 2),
+    }
+    table = pd.DataFrame(ids | features | unused)
+    run = bench.run(table.to_csv() if as_text else table, kmeans__k=2)
+    assert run.report["features"] == list(features)
+    assert all(roles(run)[name] == "unused" for name in unused)
+    assert (run.labels[list(ids)] == table[list(ids)]).all(axis=None)
+    assert roles(run).get("Unnamed: 0", "id") == "id"
+
+
+@pytest.mark.parametrize(
+    "ids", [["007", "08", "9"], [2**63 - 1, 2**53 + 1, -3], ["東京", "NA", "a b"], [*map(str, range(2500)), "0042"]]
+)
+def test_ids_come_out_as_they_went_in(bench, ids):
+    text = "key,x\n" + "".join(f"{key},{at % 7}.5\n" for at, key in enumerate(ids))
+    assert bench.run(text, input__id="key", kmeans__k=2).labels.key.tolist() == ids
+
+
+def test_clashing_names_get_a_suffix(bench):
+    table = blobs([9, 9]).set_axis(["cluster", "cluster_input"], axis=1).assign(distance=5, row="r")
+    run = bench.run(table, input__keep=["distance", "row"], kmeans__k=2)
+    assert {"distance_input", "row_input", "distance", "row"} < set(run.labels)
+    assert list(run.centroids) == ["cluster", "cluster_size", "cluster_input_input", "cluster_input", "cluster_vector"]
+
+
+def test_unknown_columns_are_reported_together_with_suggestions(bench, iris):
+    with pytest.raises(ConfigError, match=r"(?s)Did you mean 'sepal_length'.*Did you mean 'species'"):
+        bench.run(iris, input__features=["sepal_lenght", " PETAL_WIDTH"], input__label="specie")
+
+
+GAPS = "a,b\n1,10\n,20\n3,\n,\n8,60\n"
+
+
+def test_gaps_are_imputed_with_the_mean_and_blank_rows_dropped(bench):
+    run = bench.run("note," + GAPS.replace("\n", "\nx,").removesuffix("x,"), kmeans__k=1, scale__method="none")
+    assert run.centroids[["a", "b"]].to_numpy().tolist() == [[4, 30]]
+    assert run.labels.imputed.tolist() == [False, True, True, False, False]
+    assert run.labels.cluster.isna().tolist() == [False, False, False, True, False]
+    assert run.report["rows"] == {"total": 5, "train": 5, "test": 0, "dropped": 1}
+    assert (run.report["columns"]["a"]["mean"], run.report["columns"]["a"]["missing"]) == (4, 2)
+
+
+@pytest.mark.parametrize("method", ["standard", "minmax", "robust"])
+def test_gap_rules_equal_cleaning_the_table_first(bench, method):
+    table = blobs([40, 40], width=3)
+    table = table.mask(np.random.default_rng(0).random(table.shape) < 0.1)
+    clean = table.dropna(subset="x0").fillna({"x1": -5})
+    settings = {"kmeans__init": [[0, 0, 0], [90, 90, 0]], "scale__method": method}
+    ruled = bench.run(table, out="ruled", input__missing={"x0": "drop", "x1": -5}, **settings)
+    cleaned = bench.run(clean.fillna(clean.mean()).reset_index(drop=True), out="cleaned", **settings)
+    np.testing.assert_allclose(ruled.labels.distance.dropna(), cleaned.labels.distance)
+
+
+@pytest.mark.parametrize(
+    ("text", "settings", "message"),
+    [
+        (GAPS, {"input__missing": "error"}, "line 3: column 'a' has a missing value"),
+        ("a,b\n1,2\n3,-inf\n", {}, "line 3: column 'b' is infinite"),
+        ("a,b\n1,2\n3,1e300\n", {}, "line 3: column 'b' holds 1e\\+300"),
+        ("a,b\n1,2\n-3,1\n", {"scale__log": ["a"]}, "line 3: column 'a' holds -3"),
+        ("a,w\n1,2\n3,-1\n", {"input__weight": "w"}, "line 3: the weight in column 'w' is -1"),
+        ("a,w\n1,\n3,1\n", {"input__weight": "w"}, "line 2: the weight in column 'w' is missing"),
+        ("a,w\n1,0\n3,0\n", {"input__weight": "w"}, "no row is left to train on"),
+        ("a,b\nx,1\ny,1\n", {}, r"a \(text\); b \(constant\)"),
+    ],
+)
+def test_faulty_cells_are_located(bench, text, settings, message):
+    with pytest.raises(InputError, match=message):
+        bench.run(text, kmeans__k=1, **settings)
+
+
+@pytest.mark.parametrize("method", ["standard", "minmax", "robust"])
+def test_whole_weights_equal_repeated_rows(bench, method):
+    table = blobs([50, 30], gap=3).assign(w=np.random.default_rng(0).integers(0, 4, 80), kind=list("abcd") * 20)
+    settings = {"kmeans__init": table.iloc[[0, 70], :2].to_numpy().tolist(), "kmeans__tol": 0, "scale__method": method}
+    weighted = bench.run(table, out="weighted", input__weight="w", **settings)
+    repeated = bench.run(table.loc[table.index.repeat(table.w)].drop(columns="w"), out="repeated", **settings)
+    np.testing.assert_allclose(vectors(weighted), vectors(repeated))
+    for name in ("inertia", "davies_bouldin", "calinski_harabasz"):
+        assert weighted.report["metrics"]["train"][name] == pytest.approx(repeated.report["metrics"]["train"][name])
+    assert weighted.centroids.cluster_size.sum() == weighted.labels.cluster.count() == 80
+
+
+def test_logged_centroids_are_their_members_means(bench):
+    table = pd.DataFrame({"spend": np.random.default_rng(0).lognormal(5, 2, 300)})
+    run = bench.run(table, scale__log=["spend"], kmeans__k=3)
+    logged = np.log1p(table.to_numpy())
+    assert (run.labels.cluster == naive.nearest((logged - logged.mean()) / logged.std(), vectors(run))).all()
+    np.testing.assert_allclose(run.centroids.spend, table.spend.groupby(run.labels.cluster).mean())
+
+
+def test_a_rare_flag_and_a_constant_take_no_cluster(bench):
+    table = blobs([500], width=2).assign(flag=np.arange(500) < 3, noise=[0.1 + 0.2, 0.3] * 250)
+    run = bench.run(table, input__features=list(table), kmeans__k=4)
+    assert run.centroids.cluster_size.min() > 60
+    assert np.abs(vectors(run)[:, 3]).max() < 1e-12
+
+
+def test_categories_show_their_commonest_value_and_do_not_swamp(bench):
+    rng = np.random.default_rng(0)
+    table = blobs([600, 400]).assign(plan=["basic"] * 600 + ["pro"] * 400, shop=rng.integers(0, 90, 1000))
+    table.loc[::50, "plan"] = None
+    run = bench.run(table, input__categorical=["plan", "shop"], kmeans__k=2)
+    assert run.centroids.plan.tolist() == ["basic", "pro"]
+    assert run.centroids.cluster_size.tolist() == [600, 400]
+    assert run.labels.imputed.sum() == 20
+    unseen = table.assign(plan="gold", shop=1234)
+    assert (run.predict(unseen).cluster == run.labels.cluster).all()
+
+
+def test_too_many_categories_are_refused(bench):
+    with pytest.raises(InputError, match="more than 10,000 different values"):
+        bench.run(pd.DataFrame({"code": range(10_001)}), input__categorical=["code"])
+
+
+def test_embeddings_are_clustered_by_direction(bench):
+    rng = np.random.default_rng(0)
+    raw = (np.eye(40)[np.arange(600) % 4] + rng.normal(size=(600, 40)) * 0.1) * rng.lognormal(0, 2, (600, 1))
+    raw = raw.astype(np.float32)
+    raw[5] = 0
+    run = bench.run(pd.DataFrame({"e": list(raw)}), kmeans__k=4)
+    labels, kept = run.labels.drop(5), np.delete(raw, 5, axis=0).astype(float)
+    cosines = kept / np.linalg.norm(kept, axis=1, keepdims=True) @ vectors(run).T
+    assert run.report["rows"]["dropped"] == 1
+    assert labels.groupby(labels.row % 4).cluster.nunique().tolist() == [1] * 4
+    np.testing.assert_allclose(np.linalg.norm(vectors(run), axis=1), 1)
+    np.testing.assert_allclose(labels.distance, 1 - cosines.max(axis=1))
+    np.testing.assert_allclose(run.centroids.e[0], kept[labels.cluster == 0].mean(axis=0))
+    assert run.report["metrics"]["train"]["inertia"] == pytest.approx(labels.distance.sum())
+
+
+@pytest.mark.parametrize(
+    ("change", "warning"),
+    [
+        (lambda table: table.assign(twice=table.x0 * 2), "x0 and twice"),
+        (lambda table: table.assign(a="a", b="b", c="c"), "Most columns were left out"),
+        (lambda table: table.assign(x0=table.x0.mask(table.index == 3, 1e6)), "A few extreme rows (1)"),
+    ],
+)
+def test_warnings(bench, change, warning):
+    table = blobs([300])
+    assert bench.run(table, out="plain", kmeans__k=3).report["warnings"] == []
+    assert warning in " ".join(bench.run(change(table), kmeans__k=3).report["warnings"])
+
+
+def test_init_prints_a_config_that_checks_and_runs(bench):
+    rng = np.random.default_rng(0)
+    columns = {"user id": range(200), "spend: $": rng.lognormal(4, 1.5, 200), "no": rng.normal(size=200)}
+    table = pd.DataFrame(columns | {"plan": ["a", "b"] * 100, "month": rng.integers(1, 13, 200)})
+    printed = bench.cli("init", bench.save(table.to_csv(index=False))).stdout
+    assert yaml.safe_load(printed)["input"]["id"] == ["user id"]
+    assert yaml.safe_load(printed)["scale"]["log"] == ["spend: $"]
+    assert "# categorical: [plan]" in printed
+    assert "# exclude: [month]" in printed
+    (bench.folder / "job.yaml").write_text(printed)
+    assert "text" in bench.cli("check", "job.yaml").stdout
+    assert not (bench.folder / "outputs").exists()
+    assert bench.cli("check", "job.yaml", "--set", "input.keep=plam").returncode == 2
+    assert bench.cli("run", "job.yaml").returncode == 0

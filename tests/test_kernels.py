@@ -1,0 +1,89 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import naive
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.kernels.centroids import merge_cheapest
+from pipeline.kernels.rows import padded
+from pipeline.kmeans.block import Block, bound_groups
+
+HARD_DATA = {
+    "plain": lambda rng, shape: rng.normal(size=shape),
+    "float32": lambda rng, shape: rng.normal(size=shape).astype(np.float32),
+    "timestamps": lambda rng, shape: 1.7e9 + rng.integers(0, 30, shape),
+    "far apart": lambda rng, shape: rng.normal(size=shape) * 1e-3 + 1e7 * rng.integers(0, 3, (shape[0], 1)),
+    "one huge row": lambda rng, shape: rng.normal(size=shape) * np.where(np.arange(shape[0]) == 1, 1e40, 1)[:, None],
+    "huge": lambda rng, shape: rng.normal(size=shape) * 1e25,
+    "tiny": lambda rng, shape: rng.normal(size=shape) * 1e-25,
+}
+
+
+def assert_exact(block, points, centroids):
+    labels, squared, totals = block.assign(centroids)
+    expected = naive.squared_distances(points, centroids)
+    np.testing.assert_allclose(expected[np.arange(len(points)), labels], expected.min(axis=1), rtol=1e-14)
+    np.testing.assert_allclose(squared, expected.min(axis=1), rtol=1e-13)
+    assert totals.counts.tolist() == np.bincount(labels, minlength=len(centroids)).tolist()
+    return totals
+
+
+@pytest.mark.parametrize("kind", HARD_DATA)
+@pytest.mark.parametrize(("n", "width", "k"), [(1, 1, 1), (700, 3, 5), (900, 2, 301), (1100, 67, 45), (600, 33, 270)])
+def test_every_pass_finds_the_nearest_centroid(kind, n, width, k):
+    points = HARD_DATA[kind](np.random.default_rng(n), (n, width))
+    block, centroids = Block.of(points), points[:k].astype(float)
+    for _ in range(6):
+        centroids = assert_exact(block, points, centroids).means(centroids)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 40), st.integers(1, 130))
+def test_bounds_survive_any_move_and_change_no_bit(seed, width, k):
+    rng = np.random.default_rng(seed)
+    points, centroids = rng.normal(size=(300, width)), rng.normal(size=(k, width))
+    block = Block.of(points, rng.random(300))
+    for _ in range(5):
+        moved = rng.random((k, 1)) < 0.3
+        centroids = centroids + moved * rng.normal(size=(k, width)) * 10 ** rng.uniform(-4, 0.5)
+        remembered, fresh = assert_exact(block, points, centroids), Block(block.rows).assign(centroids, once=True)
+        assert (remembered.tally == fresh.totals.tally).all()
+
+
+@pytest.mark.parametrize("k", [6, 400])
+def test_a_tie_goes_to_the_lowest_rank(k):
+    centroids = np.arange(k * 1.0)[:, None] * [2, 0]
+    block = Block.of(centroids[:-1] + np.array([1, 5]))
+    assert bool(bound_groups(k, 2)) == (k == 400)
+    assert block.assign(centroids).labels.tolist() == list(range(k - 1))
+    assert block.assign(centroids, np.arange(k)[::-1]).labels.tolist() == list(range(1, k))
+
+
+@given(st.integers(0, 10**6), st.integers(2, 25))
+def test_merging_follows_wards_rule(seed, k):
+    rng = np.random.default_rng(seed)
+    means, weights, merges = rng.normal(size=(k, 3)), rng.uniform(1, 50, k), int(rng.integers(1, k))
+    clusters = list(zip(means, weights, strict=True))
+    for _ in range(merges):
+        pairs = [(i, j) for j in range(len(clusters)) for i in range(j)]
+        costs = [
+            np.square(clusters[i][0] - clusters[j][0]).sum() / (1 / clusters[i][1] + 1 / clusters[j][1])
+            for i, j in pairs
+        ]
+        i, j = pairs[np.argmin(costs)]
+        (a, wa), (b, wb) = clusters[i], clusters.pop(j)
+        clusters[i] = (a * wa + b * wb) / (wa + wb), wa + wb
+    means = padded(means)
+    merge_cheapest(means, weights, np.ones(k), merges)
+    np.testing.assert_allclose(means[weights >= 0, :3], [mean for mean, _ in clusters])
+
+
+def test_kernels_are_right_without_wide_vector_instructions(tmp_path):
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "NUMBA_CACHE_DIR": str(tmp_path)}
+    check = "import test_kernels as t; t.test_every_pass_finds_the_nearest_centroid('far apart', 1100, 67, 45)"
+    check += "; from pipeline.kernels.simd import LANES; assert LANES == 16"
+    subprocess.run([sys.executable, "-c", check], env=os.environ | generic, cwd=Path(__file__).parent, check=True)

@@ -1,0 +1,157 @@
+import naive
+import numpy as np
+import pytest
+import sklearn.cluster
+from hypothesis import assume, given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from workbench import blobs
+
+from pipeline import KMeans
+
+small_tables = arrays(
+    float, st.tuples(st.integers(4, 40), st.integers(1, 3)), elements=st.integers(-9, 9), fill=st.nothing()
+)
+IRIS_OPTIMA = [
+    152.347952,
+    78.8514414,
+    57.2284732,
+    46.4461821,
+    39.0399872,
+    34.2982297,
+    29.988944,
+    27.7860924,
+    25.8340548,
+]
+
+
+@given(st.integers(0, 10**6), st.integers(1, 20), st.integers(1, 60), st.sampled_from([0, 1.7e9]))
+def test_lloyd_equals_the_plain_version(seed, width, k, offset):
+    points = np.random.default_rng(seed).normal(size=(400, width)) * 5 + offset
+    expected = naive.lloyd(points, points[:k])
+    assume(expected)
+    model = KMeans(k, init=points[:k], tol=0).fit(points)
+    assert (model.labels_ == expected[1]).all()
+    assert (model.cluster_centers_ == expected[0]).all()
+
+
+@given(small_tables.map(lambda table: table[:, :1]), st.integers(1, 4), st.sampled_from([0, 1.7e9]))
+def test_lloyd_equals_the_plain_version_with_ties(points, k, offset):
+    points = points + offset
+    expected = naive.lloyd(points, points[:k])
+    assume(expected)
+    assert (KMeans(k, init=points[:k], tol=0).fit(points).labels_ == expected[1]).all()
+
+
+def test_lloyd_equals_scikit_learn():
+    points = blobs([3000] * 9, width=5, gap=3).to_numpy()
+    ours = KMeans(12, init=points[:12], tol=0).fit(points)
+    theirs = sklearn.cluster.KMeans(12, init=points[:12], tol=0).fit(points)
+    assert (ours.labels_ == theirs.labels_).all()
+    assert ours.inertia_ == pytest.approx(theirs.inertia_)
+    np.testing.assert_allclose(ours.transform(points[:50]), theirs.transform(points[:50]), atol=1e-6)
+    assert ours.score(points) == pytest.approx(theirs.score(points))
+
+
+@given(small_tables, st.integers(1, 12), st.sampled_from(["auto", "none"]), st.sampled_from(["k-means++", "random"]))
+def test_no_cluster_is_empty_unless_k_is_refused(points, k, search, init):
+    model = KMeans(k, search=search, init=init, max_iter=2)
+    if k > len(np.unique(points, axis=0)):
+        with pytest.raises(ValueError, match="distinct"):
+            model.fit(points)
+    else:
+        sizes = np.bincount(model.fit(points).labels_, minlength=k)
+        assert sizes.all()
+        assert (model.predict(points) == model.labels_).all()
+
+
+@given(small_tables)
+def test_auto_k_copes_with_any_small_table(points):
+    assert len(set(KMeans("auto").fit_predict(points))) <= len(np.unique(points, axis=0))
+
+
+def test_empty_clusters_are_reseeded():
+    points = blobs([50, 50, 50]).to_numpy()
+    model = KMeans(3, init=[[1e6, 0], [2e6, 0], [2e6, 0]]).fit(points)
+    assert np.bincount(model.labels_, minlength=3).min() > 10
+
+
+def test_rare_distinct_rows_outside_the_sample_count():
+    points = np.zeros((300_000, 1))
+    points[[7, 200_000, 299_999], 0] = 1e-9, 1, 2
+    assert sorted(KMeans(4).fit(points).cluster_centers_[:, 0]) == [0, 1e-9, 1, 2]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_search_reaches_the_known_optima_of_iris(iris, seed):
+    found = [KMeans(k, random_state=seed).fit(iris.iloc[:, :4]).inertia_ for k in range(2, 11)]
+    assert found == pytest.approx(IRIS_OPTIMA, rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_search_finds_forty_unequal_clusters(seed):
+    sizes = np.random.default_rng(seed).integers(30, 400, 40)
+    points = blobs(sizes, gap=7, seed=seed)
+    truth = points.groupby(np.repeat(range(40), sizes)).mean().to_numpy()
+    assert naive.finds_every_cluster(KMeans(40, random_state=seed).fit(points).cluster_centers_, truth)
+
+
+def test_thorough_is_no_worse_than_auto_which_beats_none():
+    points = np.random.default_rng(0).random((600, 2))
+    none, auto, thorough = (KMeans(25, search=search).fit(points).inertia_ for search in ("none", "auto", "thorough"))
+    assert thorough <= auto < none
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_small_distant_cluster_is_not_lost_in_sampling(seed):
+    points = np.random.default_rng(seed).normal(size=(600_000, 2))
+    points[-6:] += 90
+    model = KMeans(6, random_state=seed).fit(points)
+    assert np.flatnonzero(model.labels_ == 5).tolist() == list(range(599_994, 600_000))
+
+
+@pytest.mark.parametrize("sizes", [[150, 150], [7, 7, 7], [80] * 11])
+def test_auto_k_finds_clear_clusters(sizes):
+    assert len(KMeans("auto").fit(blobs(sizes)).cluster_centers_) == len(sizes)
+
+
+def test_weights_equal_repeats():
+    points, weights = blobs([40, 40], gap=2).to_numpy(), np.random.default_rng(0).integers(0, 4, 80)
+    weighted = KMeans(3, init=points[:3], tol=0).fit(points, sample_weight=weights)
+    repeated = KMeans(3, init=points[:3], tol=0).fit(points.repeat(weights, axis=0))
+    np.testing.assert_allclose(weighted.cluster_centers_, repeated.cluster_centers_)
+    assert weighted.inertia_ == pytest.approx(repeated.inertia_)
+
+
+def test_it_works_inside_scikit_learn(iris):
+    features = iris.iloc[:, :4]
+    steps = make_pipeline(StandardScaler(), clone(KMeans(3, random_state=1)))
+    assert len(set(steps.fit(features).predict(features))) == 3
+    search = GridSearchCV(steps, {"kmeans__n_clusters": np.array([1, 4])}, cv=2).fit(
+        features.sample(frac=1, random_state=0)
+    )
+    assert search.best_params_ == {"kmeans__n_clusters": 4}
+
+
+def test_dataframes_line_up_by_name(iris):
+    model = KMeans(3).fit(iris.iloc[:, :4])
+    assert (model.predict(iris.iloc[:, ::-1]) == model.labels_).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "points", "cause"),
+    [
+        (KMeans(1), [[np.nan]], "NaN"),
+        (KMeans(1), [1.0, 2.0], "Reshape"),
+        (KMeans(0), [[1.0]], "k"),
+        (KMeans(1, init="best"), [[1.0]], "init"),
+        (KMeans(2, init=[[1.0]]), [[1.0], [2.0]], "shape"),
+    ],
+)
+def test_bad_arguments_are_value_errors(model, points, cause):
+    with pytest.raises(ValueError, match=cause):
+        model.fit(points)

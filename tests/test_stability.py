@@ -1,0 +1,140 @@
+"""Run after run: stable ids, drift and checks."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from workbench import blobs, vectors
+
+from pipeline.evaluate.drift import stability_index
+
+
+def ids_of(run, sizes):
+    """The cluster number that each true cluster has."""
+    return run.labels.cluster.groupby(np.repeat(range(len(sizes)), sizes)).agg(lambda ids: ids.mode()[0]).tolist()
+
+
+@pytest.mark.parametrize("settings", [{"kmeans__k": 4}, {}])
+def test_ids_hold_for_thirty_nights_while_sizes_change_rank(bench, settings):
+    seen = set()
+    for night in range(30):
+        sizes = [400 - 10 * night, 300, 200, 100 + 12 * night]
+        seen.add(tuple(ids_of(bench.run(blobs(sizes, seed=night) + 0.2 * night, **settings), sizes)))
+    assert seen == {(0, 1, 2, 3)}
+
+
+@pytest.mark.parametrize("settings", [{"kmeans__max_iter": 1}, {"kmeans__tol": 0.01, "kmeans__metric": "cosine"}])
+def test_a_rerun_changes_nothing(bench, settings):
+    first, second = (bench.run(blobs([20_000], width=3), kmeans__k=7, **settings) for _ in range(2))
+    assert first.labels.equals(second.labels)
+    assert (vectors(first) == vectors(second)).all()
+    assert second.report["stability"]["reassigned"] == 0
+    assert second.report["stability"]["previous_run"] == first.report["run_id"]
+
+
+def test_shapeless_data_keeps_its_clusters_by_a_warm_start(bench):
+    table = blobs([9000], width=3)
+    runs = [
+        bench.run(table[night * 100 : night * 100 + 8000].reset_index(drop=True), kmeans__k=6) for night in range(4)
+    ]
+    assert [run.report["stability"]["start"] for run in runs[1:]] == ["previous"] * 3
+    assert max(run.report["stability"]["reassigned"] for run in runs[1:]) < 0.05
+
+
+def test_changed_settings_fit_afresh_and_match_on_shared_features(bench):
+    before = ids_of(bench.run(blobs([300, 200, 100]), kmeans__k=3), [300, 200, 100])
+    after = bench.run(blobs([100, 200, 300], width=3), kmeans__k=3, scale__method="none")
+    assert ids_of(after, [100, 200, 300]) == before
+    assert after.report["stability"]["start"] == "fresh"
+
+
+def test_a_new_cluster_gets_a_new_id_and_a_vanished_one_frees_its_own(bench):
+    bench.run(blobs([300, 200, 100]))
+    grown = bench.run(blobs([300, 200, 100, 500]))
+    assert ids_of(grown, [300, 200, 100, 500]) == [0, 1, 2, 3]
+    assert (grown.report["stability"]["new_ids"], grown.report["stability"]["retired_ids"]) == ([3], [])
+    shrunk = bench.run(blobs([300, 0, 100, 500]))
+    assert ids_of(shrunk, [300, 100, 500]) == [0, 2, 1]
+    assert (shrunk.report["stability"]["new_ids"], shrunk.report["stability"]["retired_ids"]) == ([1], [1, 3])
+
+
+def test_the_previous_features_are_kept(bench):
+    table = blobs([200, 100], width=3).assign(extra=0.0)
+    bench.run(table, kmeans__k=2)
+    run = bench.run(table.assign(extra=np.arange(300.0) % 7, x2=np.nan), kmeans__k=2, checks__max_missing_share=0.5)
+    assert run.report["features"] == ["x0", "x1", "x2"]
+    assert not run.passed
+
+
+def test_lost_ids_are_the_first_warning(bench):
+    bench.run(blobs([50, 50]), kmeans__k=2)
+    report = bench.run(blobs([50, 50]).add_prefix("new_"), kmeans__k=2).report
+    assert "could not be carried over" in report["warnings"][0]
+    assert report["stability"]["new_ids"] == [0, 1]
+
+
+def test_without_stable_ids_numbers_follow_size(bench):
+    bench.run(blobs([200, 100]), kmeans__k=2)
+    assert ids_of(bench.run(blobs([100, 200]), kmeans__k=2, output__stable_ids=False), [100, 200]) == [1, 0]
+
+
+def test_init_previous_starts_afresh_and_then_skips_the_search(bench):
+    assert bench.run(blobs([90, 60, 30]), kmeans__init="previous").report["k"] == 3
+    report = bench.run(blobs([90, 60, 30, 80]), kmeans__init="previous").report
+    assert (report["k"], report["sweep"], report["stability"]["start"]) == (3, [], "previous")
+
+
+@pytest.mark.parametrize(("rows", "bins"), [(50, 10), (50, 200), (10, 10), (5000, 10), (50, 2)])
+def test_a_mere_resample_shows_no_drift(rows, bins):
+    rng = np.random.default_rng(0)
+    shares = rng.dirichlet(np.full(bins, 2))
+    assert max(stability_index(rng.multinomial(2000, shares), rng.multinomial(rows, shares)) for _ in range(500)) < 0.1
+
+
+def test_drift_fails_its_check_and_latest_stays(bench):
+    def run(table):
+        return bench.run(table, kmeans__k=3, checks__max_drift=0.1)
+
+    run(blobs([1000] * 3, width=3))
+    resampled = run(blobs([1000] * 3, width=3, seed=1))
+    shifted = run(blobs([1000] * 3, width=3, seed=2) + np.array([0, 0, 0.7]))
+    assert (resampled.passed, shifted.passed) == (True, False)
+    assert shifted.report["drift"]["features"]["x2"] == shifted.report["drift"]["max"] > 0.3
+    assert (bench.folder / "out/latest").resolve() == Path(shifted.folder).with_name(resampled.report["run_id"])
+
+
+def test_a_baseline_shows_slow_drift_and_is_never_pruned(bench):
+    first = bench.run(blobs([3000]), kmeans__k=2)
+    settings = {"kmeans__k": 2, "checks__baseline": first.folder, "output__keep_runs": 1}
+    drifts = [bench.run(blobs([3000], seed=night) + 0.15 * night, **settings).report["drift"] for night in range(1, 6)]
+    assert drifts[0]["max"] < 0.05 < 0.3 < drifts[-1]["max"]
+    assert len([path for path in (bench.folder / "out").iterdir() if path.name[0].isdigit()]) == 2
+
+
+def test_new_categories_are_drift(bench):
+    def run(plans):
+        return bench.run(
+            pd.DataFrame({"x": np.arange(400.0) % 9, "plan": plans * 200}), input__categorical=["plan"], kmeans__k=2
+        )
+
+    run(["a", "b"])
+    assert run(["a", "c"]).report["drift"]["features"]["plan"] > 1
+
+
+@pytest.mark.parametrize(
+    ("name", "passes", "fails"),
+    [
+        ("min_rows", 100, 101),
+        ("min_cluster_share", 0.2, 0.21),
+        ("min_silhouette", 0.5, 0.999),
+        ("max_missing_share", 0.01, 0.005),
+    ],
+)
+def test_checks(bench, name, passes, fails):
+    table = blobs([80, 20])
+    table.iloc[0, 0] = np.nan
+    assert [bench.run(table, kmeans__k=2, **{f"checks__{name}": limit}).passed for limit in (passes, fails)] == [
+        True,
+        False,
+    ]
