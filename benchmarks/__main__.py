@@ -17,6 +17,9 @@ SUITES = {
     "real": "fits on real tables",
     "csv": "a 1 GB CSV file, clean and as people save it",
     "predict": "scoring, against reading and writing alone",
+    "memory": "fifty million rows within 1 GB, against no limit and a tenth of the rows",
+    "dask": "two one-thread workers, against the local engine and dask-ml; costs per row and per task",
+    "gpu": "the GPU engine, against the local one; runs only when named",
 }
 
 
@@ -26,7 +29,7 @@ def parse() -> tuple[list[str], Options]:
         "python -m benchmarks", epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("suites", nargs="*", metavar="SUITE", help="default: all")
+    add("suites", nargs="*", metavar="SUITE", help="default: all but gpu")
     add("--only", nargs="+", default=[], metavar="NAME", help="the cases to run, as named in the first column")
     add("--peers", nargs="*", default=PEERS, choices=PEERS, metavar="NAME", help=f"some or none of {', '.join(PEERS)}")
     add("--data", type=Path, default=Path("../shared/data"), help="the public data sets (default: %(default)s)")
@@ -34,7 +37,7 @@ def parse() -> tuple[list[str], Options]:
     add("--repeats", type=int, default=2, help="times are the best of this many runs (default: %(default)s)")
     add("--scale", type=float, default=1.0, help="a share of the generated rows and of the seeds, for a quick look")
     arguments = vars(parser.parse_args())
-    suites = arguments.pop("suites") or list(SUITES)
+    suites = arguments.pop("suites") or [name for name in SUITES if name != "gpu"]
     if unknown := set(suites) - set(SUITES):
         parser.error(f"unknown suite {min(unknown)}: choose from {', '.join(SUITES)}")
     return suites, Options(**arguments)

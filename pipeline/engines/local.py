@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 
 
 @dataclass
-class LocalPartitions(Generic[Item]):
+class LocalPartitions(Partitions[Item]):
     threads: Threads
     items: Iterable[Item | Spilled[Item]]
     memory: Memory | None = None  # without it, everything stays resident
@@ -31,7 +31,7 @@ class LocalPartitions(Generic[Item]):
     def map(self, function: Callable[[Item], Result]) -> Iterator[Result]:
         return self.threads.map(partial(self._apply, function), self.items)
 
-    def convert(self, function: Callable[[Item], Result]) -> "LocalPartitions[Result]":
+    def convert(self, function: Callable[[Item], Result]) -> Partitions[Result]:
         memory, converted = self.memory, list[Result | Spilled[Result]]()
 
         def place(held: Item | Spilled[Item]) -> Result | Spilled[Result]:

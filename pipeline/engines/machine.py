@@ -21,7 +21,7 @@ def usable_memory() -> int:
         for line in (PROCESS / "cgroup").read_text().splitlines():
             _, controllers, name = line.split(":", 2)
             if controllers in ("", "memory"):
-                groups |= {own := Path(name.lstrip("/")), *own.parents}
+                groups |= {Path(name.lstrip("/")), *Path(name.lstrip("/")).parents}
     for group in groups:
         for file in (CGROUPS / group / "memory.max", CGROUPS / "memory" / group / "memory.limit_in_bytes"):
             with suppress(OSError, ValueError):  # No such cgroup, or its limit is "max".

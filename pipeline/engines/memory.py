@@ -16,8 +16,8 @@ from pipeline.store import scratch_folder
 
 Item = TypeVar("Item")
 MB = 10**6
-PROGRAM = 260 * MB  # Python, the libraries and the compiler
-LOADED_LATER = 100 * MB  # the part of that which may not be resident yet when partitions are placed
+PROGRAM = 300 * MB  # Python, the libraries and the compiler
+LOADED_LATER = 140 * MB  # the part of that which may not be resident yet when partitions are placed
 
 
 class Memory:

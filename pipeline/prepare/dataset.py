@@ -70,7 +70,7 @@ def prepare(engine: Engine, loaded: Loaded, config: Config, earlier: Encoding | 
     def encoded(staged: Staged) -> Part:
         return encode(staged, encoding, split.is_test(staged.first_row, len(staged)), make_block)
 
-    engine.make_room(fitting_needs(loaded, config, encoding.width, size))
+    engine.make_room(fitting_needs(loaded, config, encoding.width, size, widened=bool(log or gapped)))
     parts = loaded.staged.convert(encoded)
     return Dataset(parts, roles, encoding, split, seen, sample, chance, counters)
 

@@ -6,21 +6,24 @@ from pipeline.kmeans.block import bound_groups
 from pipeline.kmeans.fit import AUTO_MAX_K, EMBEDDING_MAX_K
 from pipeline.prepare.reading import Loaded, partition_rows
 
-NUMBER = 8  # bytes
-ROW_STATE = 8  # numbers per row beside its features: labels, distances, masks and the like
+ROW_STATE = 64  # bytes per row beside its features: labels, distances, masks and the like
 SUMMARY_COPIES = 8  # of a (k, width) table, for each partition that is being tallied
 
 
-def fitting_needs(loaded: Loaded, config: Config, width: int, uniform_rows: int) -> Needs:
-    """For rows of so many encoded columns, and a uniform sample of so many of them."""
+def fitting_needs(loaded: Loaded, config: Config, width: int, uniform_rows: int, *, widened: bool = False) -> Needs:
+    """For rows of so many encoded columns, and a uniform sample of so many of them.
+
+    `widened` says that float32 input becomes float64, as it does to hold logarithms and imputed means.
+    """
     k, rows = _most_clusters(config, loaded.rows, width), min(partition_rows(loaded.layout, loaded.roles), loaded.rows)
     searched_rows = max(200 * k, 50_000) * (10 if config.kmeans.search == "thorough" else 1)
     searched_rows = max(min(searched_rows, 2**23 // max(width, 1)), 32 * k)
     # A sample is held twice while its parts are joined, and so is a partition while it is encoded or tallied.
     sampled_rows = 2 * (min(uniform_rows, loaded.rows) + min(searched_rows, loaded.rows))
-    row_bytes, groups = NUMBER * (width + ROW_STATE), bound_groups(k, width)
+    row_bytes, groups = (8 if widened else loaded.number_bytes) * width + ROW_STATE, bound_groups(k, width)
     growth = rows * (12 + 4 * groups) if groups else 0  # a label, a distance and the bounds
-    return Needs(sampled_rows * row_bytes, 2 * rows * row_bytes + growth + SUMMARY_COPIES * k * row_bytes, growth)
+    summaries = SUMMARY_COPIES * 8 * k * width
+    return Needs(sampled_rows * row_bytes, 2 * rows * row_bytes + growth + summaries, growth)
 
 
 def _most_clusters(config: Config, rows: int, width: int) -> int:

@@ -26,18 +26,19 @@ class Loaded:
     layout: Layout
     staged: Partitions[Staged]
     rows: int
+    number_bytes: int  # 4 where every partition is float32
     notes: list[str]
 
 
 def load(engine: Engine, source: Source, roles: Roles, given: Input) -> Loaded:
     def keep(chunks: Partitions[Chunk], layout: Layout) -> Loaded:
         staged = chunks.convert(partial(stage, layout=layout))
-        rows, notes = 0, list(source.notes)
-        for count, found in staged.map(lambda part: (len(part), part.notes)):
-            rows += count
+        rows, number_bytes, notes = 0, 0, list(source.notes)
+        for count, size, found in staged.map(lambda part: (len(part), part.numbers.itemsize, part.notes)):
+            rows, number_bytes = rows + count, max(number_bytes, size)
             notes += found
         require_rows(rows)
-        return Loaded(source, roles, layout, staged, rows, notes)
+        return Loaded(source, roles, layout, staged, rows, number_bytes, notes)
 
     return read_through(engine, source, roles, given, keep)
 

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pyarrow as pa
 
@@ -29,14 +29,14 @@ class Batch(list[Item]):
 
 
 @dataclass
-class DaskPartitions(Generic[Item]):
+class DaskPartitions(Partitions[Item]):
     cluster: Cluster
     batches: dict[int, Any]  # by first partition: a future of a Batch, or something that reads the items as it goes
 
     def map(self, function: Callable[[Item], Result]) -> Iterator[Result]:
         return self._summaries(lambda _, item: function(item))
 
-    def convert(self, function: Callable[[Item], Result]) -> "DaskPartitions[Result]":
+    def convert(self, function: Callable[[Item], Result]) -> Partitions[Result]:
         firsts = list(self.batches)
         converted = self.cluster.keep(lambda _, items: Batch(map(function, items)), self._drain())
         return DaskPartitions(self.cluster, dict(zip(firsts, converted, strict=True)))

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 import dask
-from distributed import LocalCluster, Worker
+from distributed import Client, LocalCluster, Worker
 from distributed.deploy.utils import nprocesses_nthreads
 
 import pipeline
@@ -31,7 +31,7 @@ def local_cluster(threads: int, memory: int) -> Iterator[str]:
         scratch = stack.enter_context(scratch_folder())
         options = {"dashboard": False, "dashboard_address": LOOPBACK["dashboard_address"]}
         cluster = LocalCluster(n_workers=0, silence_logs=logging.CRITICAL, scheduler_kwargs=options, **LOOPBACK)
-        stack.callback(_close, cluster)
+        stack.callback(close_quickly, cluster)
         arguments = cluster.scheduler_address, each, memory // (count + 1), scratch  # The client needs a share too.
         for _ in range(count):
             worker = subprocess.Popen(
@@ -48,9 +48,9 @@ def local_cluster(threads: int, memory: int) -> Iterator[str]:
         yield cluster.scheduler_address
 
 
-def _close(cluster: LocalCluster) -> None:
-    with suppress(TimeoutError):
-        cluster.close(timeout=0.5)
+def close_quickly(connected: Client | LocalCluster) -> None:
+    with suppress(Exception):  # One that is broken already, or half open, must not hide why the job ended.
+        connected.close(timeout=0.7)
 
 
 async def _serve(scheduler: str, threads: str, memory: str, scratch: str) -> None:
