@@ -237,3 +237,12 @@ def test_a_local_cluster_stays_on_loopback_and_ends_with_its_job(bench, stop):
     assert job.returncode in (128 + stop, -signal.SIGKILL), errors
     until(lambda: all(not worker.is_running() or worker.status() == "zombie" for worker in workers))
     assert not (bench.folder / "out" / "latest").exists()
+
+
+def test_workers_read_from_and_write_to_s3(bench, s3):
+    expected = bench.run(data := bench.save(blobs([3000, 4000])), kmeans__k=2)
+    with s3.filesystem.open_output_stream(f"{s3.url.removeprefix('s3://')}/data.parquet") as stream:
+        stream.write(data.read_bytes())
+    there = {"input__path": f"{s3.url}/data.parquet", "output__dir": f"{s3.url}/out"}
+    run = bench.run(data, kmeans__k=2, engine__name="dask", engine__threads=2, **there)
+    pd.testing.assert_frame_equal(run.labels, expected.labels, check_exact=True)
