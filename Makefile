@@ -24,7 +24,7 @@ predict: .venv/.runtime ## Label new rows: RUN=outputs/iris/latest INPUT=new.csv
 		"$${INPUT:?name the rows to label}" --out "$${OUT:?name a folder for the labels}" $(ARGS)
 
 test: .venv/.dev ## Run the tests
-	$(VENV) -m pytest $(ARGS)
+	$(VENV) -m pytest --ignore tests/test_gpu.py $(ARGS)
 
 test-gpu: .venv/.gpu ## Test the GPU engine: on the device, or without one under Triton's interpreter
 	$(VENV) -c 'import torch, triton'
@@ -53,11 +53,13 @@ clean: ## Remove the environments, caches and benchmark tables. Leaves outputs/ 
 .venv/.runtime: $(PINS) | .venv/bin/pip
 	@echo 'Installing into .venv ...' >&2
 	@$(VENV) $(INSTALL) --editable .
+	@$(VENV) -m compileall -q pipeline
 	@touch $@
 
 .venv/.dev: $(PINS) | .venv/bin/pip
 	@echo 'Installing into .venv, with the development tools ...' >&2
 	@$(VENV) $(INSTALL) --editable '.[dev]'
+	@$(VENV) -m compileall -q pipeline
 	@touch $@ .venv/.runtime
 
 # A PyTorch that is already there is kept. Otherwise only the CPU build will do: the others bring gigabytes of CUDA.

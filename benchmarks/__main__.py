@@ -1,6 +1,7 @@
 """`python -m benchmarks [SUITE...]` prints Markdown tables. Compare only figures taken in one run."""
 
 import argparse
+import compileall
 import os
 import platform
 from importlib import import_module
@@ -48,6 +49,7 @@ def main() -> None:
     # These would hold the peers' OpenBLAS below its best. It reads them when NumPy is first imported.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)
+    compileall.compile_dir(Path(__file__).parent.parent / "pipeline", quiet=1)  # as pip does for the peers
     print(f"{platform.platform()}, {os.cpu_count()} cores, Python {platform.python_version()}, seed {options.seed}")
     if options.scale != 1:
         print(f"\nScaled to {options.scale:g}: the targets are meant for the full size.")

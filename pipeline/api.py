@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from pipeline.config import config_for_prediction, load_config
 from pipeline.engines import open_engine
-from pipeline.load import frame_source
+from pipeline.inputs import frame_source
 from pipeline.model import Model
 from pipeline.publish.stored import CENTROIDS, LABELS, find_run, read_model, read_report
 from pipeline.report import RunReport

@@ -1,5 +1,6 @@
 """The kinds of array that the package passes around, and cheap conversions between numpy and Arrow."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,17 @@ Mask = NDArray[np.bool_]
 def to_arrow(values: NDArray[Any], valid: Mask | None = None) -> pa.Array:
     """Like `pa.array`, which imports pandas on its first call and so adds a third of a second to every job."""
     nulls = None if valid is None else pa.py_buffer(np.packbits(valid, bitorder="little"))
-    data = np.packbits(values, bitorder="little") if values.dtype == bool else np.ascontiguousarray(values)
-    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [nulls, pa.py_buffer(data)])
+    flat = np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(-1)
+    data = np.packbits(flat, bitorder="little") if flat.dtype == bool else flat
+    return pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), len(flat), [nulls, pa.py_buffer(data)])
+
+
+def from_strings(values: Sequence[str | None]) -> pa.Array:
+    encoded = [(value or "").encode() for value in values]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    present = np.packbits(np.array([value is not None for value in values], bool), bitorder="little")
+    buffers = [pa.py_buffer(data) for data in (present, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(values), buffers)
 
 
 def to_numpy(array: pa.Array) -> tuple[NDArray[Any], Mask | None]:

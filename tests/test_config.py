@@ -10,7 +10,7 @@ import pytest
 
 from pipeline.config import config_for_prediction, load_config
 from pipeline.errors import ConfigError
-from pipeline.load.files import find_files
+from pipeline.inputs.files import find_files
 
 MINIMAL = "input:\n  path: data.csv\n"
 

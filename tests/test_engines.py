@@ -53,7 +53,7 @@ def awkward_table(folder, suffix):
 
 def use_small_partitions(monkeypatch):
     monkeypatch.setattr("pipeline.prepare.reading.block_rows", lambda width: 1024)
-    monkeypatch.setattr("pipeline.load.text.BLOCK_BYTES", 1 << 20)
+    monkeypatch.setattr("pipeline.inputs.text.BLOCK_BYTES", 1 << 20)
 
 
 def predicted(run, data, out, *overrides):

@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pipeline.arrays import Floats, Ints, to_arrow
+from pipeline.arrays import Floats, Ints, from_strings, to_arrow
 from pipeline.kmeans.block import Totals
-from pipeline.load.arrays import from_strings
 from pipeline.prepare.encode import Part, Section
 
 OWN_COLUMNS = ("row", "split", "cluster", "distance", "outlier", "imputed")

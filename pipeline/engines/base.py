@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
-from pipeline.load import InputFile, Piece, notes_of
+from pipeline.inputs import InputFile, Piece, notes_of
 
 if TYPE_CHECKING:
     from pipeline.kmeans.block import Block, Blocks, MakeBlock

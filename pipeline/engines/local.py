@@ -14,7 +14,7 @@ from pipeline.engines.base import Chunk, Held, Needs, Partitions, Result, TableS
 from pipeline.engines.memory import Memory
 from pipeline.engines.spill import Spilled
 from pipeline.engines.threads import Threads
-from pipeline.load import InputFile, Piece
+from pipeline.inputs import InputFile, Piece
 
 if TYPE_CHECKING:
     from pipeline.kmeans.block import Block, Blocks, MakeBlock, Totals

@@ -1,9 +1,9 @@
 """`check`: would this config run on this data, and what would become of each column?"""
 
 from pipeline.config import LoadedConfig
+from pipeline.inputs import open_source
 from pipeline.jobs.clustering import require_centroid_width
 from pipeline.jobs.glance import glance
-from pipeline.load import open_source
 
 
 def check(settings: LoadedConfig) -> list[str]:

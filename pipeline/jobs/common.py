@@ -14,7 +14,7 @@ from pipeline.assign.labels import Labelled, Labeller
 from pipeline.errors import RowError
 from pipeline.evaluate.drift import drift_rows, measure_drift
 from pipeline.evaluate.metrics import silhouette_rows, silhouettes
-from pipeline.load import Source
+from pipeline.inputs import Source
 from pipeline.model import Model
 from pipeline.prepare.sampling import RowSample, lowest
 from pipeline.report import Drift, File, InputSummary

@@ -11,8 +11,8 @@ from pipeline.config import load_config
 from pipeline.engines import Chunk
 from pipeline.errors import ConfigError, InputError
 from pipeline.evaluate.tally import texts_at
+from pipeline.inputs import Source, open_source
 from pipeline.jobs.common import labeller_of
-from pipeline.load import Source, open_source
 from pipeline.model import Model
 from pipeline.prepare.encode import encode
 from pipeline.prepare.encoding import Encoding, Feature

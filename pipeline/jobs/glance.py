@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.config import Config
 from pipeline.engines.base import rechunk
 from pipeline.errors import InputError
-from pipeline.load import Source
+from pipeline.inputs import Source
 from pipeline.prepare.fitting import settle_features
 from pipeline.prepare.reading import locating_rows, require_rows
 from pipeline.prepare.roles import Roles, assign_roles, layout_for

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pipeline.config import Config
 from pipeline.errors import ConfigError
-from pipeline.load import Source
+from pipeline.inputs import Source
 from pipeline.model import Model
 from pipeline.prepare.roles import Roles
 from pipeline.publish.stored import find_run, read_model

@@ -13,10 +13,10 @@ from pipeline.engines import Chunk, Engine, Partitions, open_engine
 from pipeline.engines.base import TableSink
 from pipeline.evaluate.checks import run_checks
 from pipeline.evaluate.drift import drift_rows, measure_drift
+from pipeline.inputs import Source, open_source
 from pipeline.jobs import common
 from pipeline.jobs.stages import Stages, peak_memory_bytes
 from pipeline.kmeans.block import Totals
-from pipeline.load import Source, open_source
 from pipeline.model import Model
 from pipeline.prepare.encode import encode
 from pipeline.prepare.reading import locating_rows, read_through, require_rows

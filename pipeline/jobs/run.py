@@ -5,11 +5,11 @@ from typing import NamedTuple
 from pipeline.assign.write import assign
 from pipeline.config import LoadedConfig
 from pipeline.engines import Engine, open_engine
+from pipeline.inputs import Source, open_source
 from pipeline.jobs.clustering import find_clusters
 from pipeline.jobs.lineage import read_lineage
 from pipeline.jobs.outcome import Outcome
 from pipeline.jobs.stages import Stages
-from pipeline.load import Source, open_source
 from pipeline.prepare.dataset import prepare
 from pipeline.prepare.reading import load, locating_rows
 from pipeline.prepare.roles import assign_roles, keep_features

@@ -9,8 +9,8 @@ import yaml
 
 from pipeline.arrays import Floats
 from pipeline.config import load_config
+from pipeline.inputs import Kind, Source, open_source
 from pipeline.jobs.glance import glance
-from pipeline.load import Kind, Source, open_source
 from pipeline.locations import is_url, redact
 from pipeline.prepare.carry import peek
 from pipeline.prepare.fitting import MAX_ONE_HOT

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import pyarrow as pa
 
-from pipeline.load import Column, Kind, Source
+from pipeline.inputs import Column, Kind, Source
 
 PEEK_ROWS = 2000
 PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,18}", re.ASCII)

@@ -79,8 +79,7 @@ def encode(staged: Staged, encoding: Encoding, is_test: Mask, make_block: MakeBl
     columns, chosen = _columns(staged, encoding)
     may_have_gaps = imputed is not None or bool(staged.coded)
 
-    def section(member: Mask) -> Section:
-        rows = np.flatnonzero(member)
+    def scaled(rows: Ints) -> tuple[Rows, Ints]:
         values = np.empty((len(rows), len(chosen)), columns.dtype)
         gather_rows(columns, chosen, rows, values)
         gaps = np.flatnonzero(np.isnan(values)) if may_have_gaps else NO_GAPS
@@ -88,14 +87,17 @@ def encode(staged: Staged, encoding: Encoding, is_test: Mask, make_block: MakeBl
             values = values.astype(float, copy=False)  # A mean rarely fits in float32.
             values.reshape(-1)[gaps] = encoding.fill[gaps % len(chosen)]
         weight = ALL_ONES if staged.weight is None else staged.weight[rows]
-        scaled = Rows(values, padded(encoding.offset), padded(encoding.factor), ALL_ONES, weight)
+        return Rows(values, padded(encoding.offset), padded(encoding.factor), ALL_ONES, weight), gaps
+
+    def section(member: Mask) -> Section:
+        rows, gaps = scaled(np.flatnonzero(member))
         if encoding.cosine:
-            lengths = Block(scaled).lengths()
+            lengths = Block(rows).lengths()
             if not lengths.all():  # A zero vector has no direction.
-                member[rows[lengths == 0]] = False
-                return section(member)
-            scaled = scaled._replace(gain=1 / lengths)
-        return Section((make_block or Block)(scaled, staged.first_row), member, gaps)
+                member[member] = lengths > 0
+                rows, gaps = scaled(np.flatnonzero(member))
+            rows = rows._replace(gain=1 / lengths[lengths > 0])
+        return Section((make_block or Block)(rows, staged.first_row), member, gaps)
 
     sections = section(kept & ~is_test), section(kept & is_test)
     coded = {name: column for name, column in staged.coded.items() if name not in encoding.names}

@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.arrays import Floats
 from pipeline.config.settings import Config
 from pipeline.errors import InputError
-from pipeline.load import Kind, Source
+from pipeline.inputs import Kind, Source
 from pipeline.prepare.encode import logged
 from pipeline.prepare.encoding import Encoding, Feature
 from pipeline.prepare.roles import Roles, Use, nothing_to_cluster

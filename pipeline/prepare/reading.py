@@ -9,9 +9,9 @@ from typing import TypeVar
 from pipeline.config.settings import Input
 from pipeline.engines import Chunk, Engine, Needs, Partitions
 from pipeline.errors import InputError, RowError
+from pipeline.inputs import Source
+from pipeline.inputs.reader import TABLE_BYTES
 from pipeline.kmeans.sizes import block_rows
-from pipeline.load import Source
-from pipeline.load.reader import TABLE_BYTES
 from pipeline.prepare.carry import NotAllIntegers
 from pipeline.prepare.roles import Roles, layout_for
 from pipeline.prepare.stage import Layout, Staged, stage

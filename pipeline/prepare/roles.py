@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from pipeline.config.settings import Config, Input, MissingRule
 from pipeline.errors import InputError, Problem, SettingsError, did_you_mean
-from pipeline.load import Column, Kind, Source, match_column
-from pipeline.load.cells import NumberStyle
+from pipeline.inputs import Column, Kind, Source, match_column
+from pipeline.inputs.cells import NumberStyle
 from pipeline.prepare.carry import carry, peek
 from pipeline.prepare.stage import Layout
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from pipeline.config.settings import Input
 from pipeline.errors import InputError, SettingsError, did_you_mean
-from pipeline.load import Kind, Source, match_column
+from pipeline.inputs import Kind, Source, match_column
 from pipeline.model import Model
 from pipeline.prepare.encoding import Encoding, Feature
 from pipeline.prepare.roles import ColumnFinder, Roles, Use, missing_rules

@@ -12,8 +12,8 @@ import pyarrow as pa
 from pipeline.arrays import Floats, Ints, Mask, to_numpy
 from pipeline.engines import Chunk
 from pipeline.errors import InputError, RowError
+from pipeline.inputs import Piece, Source
 from pipeline.kmeans.sizes import LARGEST
-from pipeline.load import Piece, Source
 from pipeline.prepare.carry import Carried
 from pipeline.prepare.encoding import Feature
 

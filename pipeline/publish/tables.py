@@ -8,9 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.arrays import Floats, Ints, to_arrow
+from pipeline.arrays import Floats, Ints, from_strings, to_arrow
 from pipeline.assign.labels import unclashing
-from pipeline.load.arrays import from_strings
 from pipeline.prepare.encoding import Encoding, Feature
 from pipeline.publish.stored import CENTROIDS, LABELS
 from pipeline.store import Draft

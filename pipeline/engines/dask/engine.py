@@ -14,7 +14,7 @@ from pipeline.engines.dask.stretches import Pieces, count_rows, cut_stretches, s
 from pipeline.engines.local import BlockView
 from pipeline.engines.spill import pack
 from pipeline.engines.threads import Threads
-from pipeline.load import InputFile, Piece
+from pipeline.inputs import InputFile, Piece
 
 if TYPE_CHECKING:
     from pipeline.kmeans.block import Block, Blocks, MakeBlock

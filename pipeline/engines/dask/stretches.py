@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from pipeline.engines.base import Chunk, rechunk
 from pipeline.errors import EnvironmentFailure, InputError
-from pipeline.load import InputFile, Piece
-from pipeline.load.files import reading
-from pipeline.load.reader import Request
+from pipeline.inputs import InputFile, Piece
+from pipeline.inputs.files import reading
+from pipeline.inputs.reader import Request
 
 PER_TASK = 16  # partitions or pieces: enough to hide a task's overhead, and few enough to move or make again
 

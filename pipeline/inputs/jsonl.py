@@ -6,15 +6,15 @@ from typing import Any
 
 import pyarrow as pa
 
+from pipeline.arrays import from_strings
 from pipeline.config.settings import Input
 from pipeline.errors import InputError
-from pipeline.load.arrays import from_strings
-from pipeline.load.cells import spell_number
-from pipeline.load.columns import Column, Kind, usable_names
-from pipeline.load.reader import Part, Request
-from pipeline.load.text import BLOCK_BYTES, Block, Text
-from pipeline.load.textual import TextReader
-from pipeline.load.typed import describe_lists
+from pipeline.inputs.cells import spell_number
+from pipeline.inputs.columns import Column, Kind, usable_names
+from pipeline.inputs.reader import Part, Request
+from pipeline.inputs.text import BLOCK_BYTES, Block, Text
+from pipeline.inputs.textual import TextReader
+from pipeline.inputs.typed import describe_lists
 
 VECTOR = pa.list_(pa.float64())
 Objects = dict[int, dict[str, Any]]  # by line

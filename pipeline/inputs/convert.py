@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from pipeline.load.arrays import first_true, from_numpy, from_strings, null_where
-from pipeline.load.cells import MINUS, NumberStyle, decimal_mark, number_pattern
-from pipeline.load.columns import Column, Kind
+from pipeline.arrays import from_strings, to_arrow
+from pipeline.inputs.cells import MINUS, NumberStyle, decimal_mark, number_pattern
+from pipeline.inputs.columns import Column, Kind
+from pipeline.inputs.nulls import first_true, null_where
 
 REMEDY = (
     "Correct it, or add it to input.na_values if it means that the value is missing. "
@@ -86,7 +87,7 @@ def _without(missing: Sequence[float], values: pa.Array) -> pa.Array:
     import pyarrow.compute as pc
 
     floats = values if pa.types.is_floating(values.type) else values.cast(pa.float64(), safe=False)
-    return null_where(pc.is_in(floats, from_numpy(np.array(missing)).cast(floats.type, safe=False)), values)
+    return null_where(pc.is_in(floats, to_arrow(np.array(missing)).cast(floats.type, safe=False)), values)
 
 
 def _to_vectors(values: pa.Array, width: int, missing: Sequence[float]) -> pa.Array:
@@ -100,14 +101,14 @@ def _to_vectors(values: pa.Array, width: int, missing: Sequence[float]) -> pa.Ar
     if not is_number_list(values.type):
         raise CellError(first_true(values.is_valid()) or 0, f"this is {values.type}, not a list of {width} numbers.")
     lengths = pc.list_value_length(values)
-    if (row := first_true(pc.not_equal(lengths, from_numpy(np.array([width]))[0]))) is not None:
+    if (row := first_true(pc.not_equal(lengths, to_arrow(np.array([width]))[0]))) is not None:
         raise CellError(row, f"this list has {lengths[row]} values, but the column's other lists have {width}.")
     vectors = values.cast(pa.list_(values.type.value_type, width))
     flat = _without(missing, _widened(vectors.values.slice(vectors.offset * width, len(vectors) * width)))
     if not pa.types.is_floating(flat.type):
         flat = flat.cast(pa.float64(), safe=False)
     if flat.null_count:
-        flat = pc.coalesce(flat, from_numpy(np.array([np.nan])).cast(flat.type)[0])
+        flat = pc.coalesce(flat, to_arrow(np.array([np.nan])).cast(flat.type)[0])
     return pa.FixedSizeListArray.from_arrays(flat, width, mask=values.is_null() if values.null_count else None)
 
 

@@ -10,8 +10,8 @@ from itertools import pairwise
 import pyarrow as pa
 
 from pipeline.errors import InputError
-from pipeline.load.files import InputFile
-from pipeline.load.reader import Part
+from pipeline.inputs.files import InputFile
+from pipeline.inputs.reader import Part
 
 MAX_LINE = 2 << 20
 BLOCK_BYTES = 8 << 20

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline.load.arrays import from_numpy
-from pipeline.load.columns import Column, Kind, usable_names
-from pipeline.load.convert import is_number, is_number_list, is_text, plain_type
-from pipeline.load.files import InputFile
-from pipeline.load.reader import TABLE_BYTES, Part, Reader, Request
+from pipeline.arrays import to_arrow
+from pipeline.inputs.columns import Column, Kind, usable_names
+from pipeline.inputs.convert import is_number, is_number_list, is_text, plain_type
+from pipeline.inputs.files import InputFile
+from pipeline.inputs.reader import TABLE_BYTES, Part, Reader, Request
 
 
 def describe_type(name: str, stored: pa.DataType) -> Column:
@@ -192,7 +192,7 @@ class NumpyReader(TypedReader):
         super().__init__(file.path, self._table(np.empty(0, self.dtype)).schema, self.shape[0])
 
     def _table(self, values: Any) -> pa.Table:
-        flat = from_numpy(values.view(np.uint8) if values.dtype == bool else values)
+        flat = to_arrow(values.view(np.uint8) if values.dtype == bool else values)
         column = flat if len(self.shape) == 1 else pa.FixedSizeListArray.from_arrays(flat, self.width)
         return pa.Table.from_arrays([column], ["x"])
 

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from pipeline.config.settings import Input
 from pipeline.errors import Problem, SettingsError
-from pipeline.load.cells import NumberStyle
-from pipeline.load.columns import Kind
-from pipeline.load.text import MAX_LINE
+from pipeline.inputs.cells import NumberStyle
+from pipeline.inputs.columns import Kind
+from pipeline.inputs.text import MAX_LINE
 
 DELIMITERS = "\t;,| "  # in order of preference
 QUOTED = rb'"(?:[^"]|"")*+"'

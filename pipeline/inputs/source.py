@@ -8,16 +8,16 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
+from pipeline.arrays import from_strings
 from pipeline.config.settings import Input
 from pipeline.errors import InputError, did_you_mean
-from pipeline.load.arrays import from_strings
-from pipeline.load.cells import NumberStyle, describe
-from pipeline.load.columns import Column, Kind, fold, match_column
-from pipeline.load.convert import CellError, sentinels, to_numbers
-from pipeline.load.files import InputFile, find_files, reading
-from pipeline.load.formats import open_reader
-from pipeline.load.reader import Part, Reader, Request, notes_of, with_notes
-from pipeline.load.typed import FrameReader
+from pipeline.inputs.cells import NumberStyle, describe
+from pipeline.inputs.columns import Column, Kind, fold, match_column
+from pipeline.inputs.convert import CellError, sentinels, to_numbers
+from pipeline.inputs.files import InputFile, find_files, reading
+from pipeline.inputs.formats import open_reader
+from pipeline.inputs.reader import Part, Reader, Request, notes_of, with_notes
+from pipeline.inputs.typed import FrameReader
 from pipeline.locations import is_url
 
 T = TypeVar("T")

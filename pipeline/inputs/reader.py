@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from pipeline.load.cells import NumberStyle
-from pipeline.load.columns import Column
+from pipeline.inputs.cells import NumberStyle
+from pipeline.inputs.columns import Column
 
 TABLE_BYTES = 32 << 20
 

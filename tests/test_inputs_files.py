@@ -13,7 +13,7 @@ from pyarrow import feather
 
 from pipeline.config.settings import Input
 from pipeline.errors import EnvironmentFailure, InputError
-from pipeline.load import Column, Kind, frame_source, open_source, typed
+from pipeline.inputs import Column, Kind, frame_source, open_source, typed
 
 
 def opened(*paths, skip=(), **settings):

@@ -4,10 +4,10 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 
 from pipeline.config.settings import Input
-from pipeline.load.cells import NumberStyle, describe, note_on_units, number_styles
-from pipeline.load.columns import Column, Kind
-from pipeline.load.reader import Part, Reader, Request
-from pipeline.load.text import Block, Text
+from pipeline.inputs.cells import NumberStyle, describe, note_on_units, number_styles
+from pipeline.inputs.columns import Column, Kind
+from pipeline.inputs.reader import Part, Reader, Request
+from pipeline.inputs.text import Block, Text
 
 ENOUGH_CELLS = 20
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pipeline.config.settings import Input
-from pipeline.load.columns import Column, Kind
+from pipeline.inputs.columns import Column, Kind
 
 MISSING = {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "(null)", "none", "\\n"}
 MISSING |= {"?", ".", "..", "...", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}

@@ -5,11 +5,11 @@ import io
 
 from pipeline.config.settings import Input
 from pipeline.errors import Problem, SettingsError
-from pipeline.load.cells import spell_number
-from pipeline.load.columns import match_column
-from pipeline.load.delimited import DelimitedReader
-from pipeline.load.files import InputFile
-from pipeline.load.text import Text
+from pipeline.inputs.cells import spell_number
+from pipeline.inputs.columns import match_column
+from pipeline.inputs.delimited import DelimitedReader
+from pipeline.inputs.files import InputFile
+from pipeline.inputs.text import Text
 
 
 def read_sheet(file: InputFile, settings: Input) -> DelimitedReader:

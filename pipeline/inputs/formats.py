@@ -2,13 +2,13 @@
 
 from pipeline.config.settings import Input
 from pipeline.errors import InputError
-from pipeline.load.delimited import DelimitedReader
-from pipeline.load.files import InputFile, format_by_name, reading
-from pipeline.load.jsonl import JsonLinesReader
-from pipeline.load.reader import Reader
-from pipeline.load.spreadsheet import read_sheet
-from pipeline.load.text import Text
-from pipeline.load.typed import FeatherReader, NumpyReader, ParquetReader
+from pipeline.inputs.delimited import DelimitedReader
+from pipeline.inputs.files import InputFile, format_by_name, reading
+from pipeline.inputs.jsonl import JsonLinesReader
+from pipeline.inputs.reader import Reader
+from pipeline.inputs.spreadsheet import read_sheet
+from pipeline.inputs.text import Text
+from pipeline.inputs.typed import FeatherReader, NumpyReader, ParquetReader
 
 SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "feather", b"\x93NUMPY": "npy", b"PK\x03\x04": "xlsx", b"{": "jsonl"}
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from pipeline.load.cells import NumberStyle
-from pipeline.load.columns import Kind
-from pipeline.load.dialect import Record, usual_width
+from pipeline.inputs.cells import NumberStyle
+from pipeline.inputs.columns import Kind
+from pipeline.inputs.dialect import Record, usual_width
 
 NOTE_START = re.compile(r"```|# |[*©]+ ?\w|\(\d+ rows|(sources?|notes?) |[^\W\d][\w ]*: ", re.IGNORECASE)
 TOTAL = re.compile(r"(grand |sub)?totale?s?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)

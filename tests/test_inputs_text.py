@@ -15,7 +15,7 @@ import pytest
 
 from pipeline.config.settings import Input
 from pipeline.errors import InputError, SettingsError
-from pipeline.load import Kind, jsonl, match_column, notes_of, open_source, text
+from pipeline.inputs import Kind, jsonl, match_column, notes_of, open_source, text
 
 CLEAN = "name,amount,visits\nAnn Lee,1234.5,3\nJosé,-2.25,1000\nBo,,7\nZoë,0.5,9\n"
 AMOUNTS = [1234.5, -2.25, None, 0.5]
@@ -334,7 +334,7 @@ def test_clean_text_needs_no_heavy_imports(tmp_path):
     script = """if True:
         import sys
         from pipeline.config.settings import Input
-        from pipeline.load import open_source
+        from pipeline.inputs import open_source
         assert len(next(open_source(Input(path=(sys.argv[1],))).pieces(["x"], ["id"])[0].read())) == 2
         print([name for name in ("pandas", "pyarrow.dataset", "pyarrow.compute") if name in sys.modules])
     """

@@ -8,13 +8,13 @@ import pyarrow.csv as arrow_csv
 
 from pipeline.config.settings import Input
 from pipeline.errors import InputError, Problem, SettingsError
-from pipeline.load.arrays import empty_as_null
-from pipeline.load.columns import Kind, check_column_count, usable_names
-from pipeline.load.dialect import Dialect, Record, usual_width
-from pipeline.load.layout import UNCLEAR_HEADER, Shape, find_footer, find_header
-from pipeline.load.reader import Part, Request, with_notes
-from pipeline.load.text import MAX_LINE, SAMPLE_BYTES, TOO_LONG, Block, Text, count_lines, line_start
-from pipeline.load.textual import TextReader
+from pipeline.inputs.columns import Kind, check_column_count, usable_names
+from pipeline.inputs.dialect import Dialect, Record, usual_width
+from pipeline.inputs.layout import UNCLEAR_HEADER, Shape, find_footer, find_header
+from pipeline.inputs.nulls import empty_as_null
+from pipeline.inputs.reader import Part, Request, with_notes
+from pipeline.inputs.text import MAX_LINE, SAMPLE_BYTES, TOO_LONG, Block, Text, count_lines, line_start
+from pipeline.inputs.textual import TextReader
 
 Types = dict[str, pa.DataType]
 
