@@ -17,7 +17,7 @@ def move_rows(rows: Rows, labels: Ints, means: Floats, weights: Floats, is_open:
     Leaving a cluster pulls its mean away and joining one pulls it closer, so a move to a farther mean can still pay.
     At first only moves from or to a cluster that `is_open` are tried.
     """
-    k = len(means)
+    k, width = means.shape
     neighbours, gaps = np.empty((k, min(NEIGHBOURS, k - 1)), np.intp), np.empty(NEIGHBOURS + 1)
     changed = np.empty(k, np.intp)  # the last sweep that touched each cluster
     for cluster in range(k):
@@ -33,8 +33,10 @@ def move_rows(rows: Rows, labels: Ints, means: Floats, weights: Floats, is_open:
             for other in neighbours[home]:
                 if max(changed[home], changed[other]) >= sweep - 1:
                     if lowest < 0:
-                        lowest = squared_distance(rows, row, means, home) * weights[home] / (weights[home] - weight)
-                    cost = squared_distance(rows, row, means, other) * weights[other] / (weights[other] + weight)
+                        lowest = (
+                            squared_distance(rows, row, means, home, width) * weights[home] / (weights[home] - weight)
+                        )
+                    cost = squared_distance(rows, row, means, other, width) * weights[other] / (weights[other] + weight)
                     if cost < lowest * (1 - 1e-9):
                         target, lowest = other, cost
             if target != home:

@@ -10,213 +10,190 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.arrays import Floats, Ints
+from pipeline.kernels.bounds import MAX_GROUPS, ROUND_UP, Bounds, measure_drift, queue_doubtful
 from pipeline.kernels.compiler import inlined, kernel
-from pipeline.kernels.rows import Rows, add_row, squared_distance, squared_gap, weight_of
+from pipeline.kernels.rows import Rows, prefetch_row, scaled_octet, squared_distance, weight_of
 from pipeline.kernels.screen import STRIDE, Screen, best_two, keep_best_two, load_centroids, load_tile
 from pipeline.kernels.simd import (
     LANES,
     OCTET,
-    bits_less,
+    fma,
     if_less,
     lanes_of,
     load_lanes,
     load_octet,
+    octet_from,
     octet_of,
     root,
     store,
 )
 
-MAX_GROUPS = 32
-WEIGHT, ERROR, COUNT, TIES = range(-4, 0)  # the last columns of a tally; the first ones hold the sums
-ROUND_DOWN, ROUND_UP = 1 - 2.0**-22, 1 + 2.0**-22
-CACHED_ROWS = 512  # without bounds, rows are tallied while the screen has them in cache
+WEIGHT, ERROR, COUNT, TIES = range(-OCTET, -OCTET + 4)  # in the last octet of a tally; the sums come before it
+CELLS_AT_ONCE = 2048  # of rows that are measured and then added up, while they are in the nearest cache
 
 
-class Bounds(NamedTuple):
-    """What a block remembers between passes. With no pruning there is one group, and `lower` is empty."""
+class Pass(NamedTuple):
+    """What a pass is given and what it fills in."""
 
-    order: Ints  # (k,) the centroid in each slot; a group is a run of slots
-    group_size: int
-    lower: Floats  # (n, padded groups) float32: no centroid of the group, bar the row's own, is nearer than this
-    previous: Floats  # the padded centroids that `lower` refers to; empty before the first pass
+    rows: Rows
+    centroids: Floats  # padded
+    rank: Ints  # a tie goes to the centroid of lowest rank
+    bounds: Bounds
+    labels: Ints
+    squared: Floats
+    tally: Floats
 
 
 class Work(NamedTuple):
-    queue: Ints  # rows to screen
+    """Its scratch space. Without bounds it covers a few rows at a time."""
+
+    screen: Screen
+    queue: Ints  # rows to screen, and a tile's worth of slack
     doubts: Ints  # per row, a bit for each group that might hold a nearer centroid
     rival: Floats  # per row, a lower bound on the squared distance to any screened centroid but the candidate
-    lanes: Floats  # (groups + 3, LANES) float32, for moving results from lanes to rows
+    lanes: Floats  # (groups + 2, LANES) float32, for moving results from lanes to rows
 
 
 @kernel
-def assign_rows(
-    rows: Rows,
-    origin: Floats,
-    centroids: Floats,
-    rank: Ints,
-    bounds: Bounds,
-    labels: Ints,
-    squared: Floats,
-    tally: Floats,
-) -> None:
-    """Fill in `labels` and `squared`, and add to `tally`. A tie goes to the centroid of lowest `rank`."""
-    n, (k, width) = len(labels), centroids.shape
-    slots = -(-k // STRIDE) * STRIDE
-    scratch = np.empty((slots + LANES + 1) * width + 16, np.float32)
-    aligned = scratch[-scratch.ctypes.data % 64 // 4 :]
-    doubled = aligned[LANES * width : (LANES + slots) * width].reshape(slots, width)
-    screen = Screen(origin, doubled, np.empty(slots, np.float32), aligned[: LANES * width])
-    load_centroids(screen, centroids, bounds.order)
+def assign_rows(job: Pass, origin: Floats) -> None:
+    bounds, n, (k, width) = job.bounds, len(job.labels), job.centroids.shape
+    slots, room = -(-k // STRIDE) * STRIDE, n if bounds.previous.size else rows_at_once(width)
+    spare = np.empty((slots + LANES) * width + (MAX_GROUPS + 3) * LANES, np.float32)
+    tile = spare[-spare.ctypes.data % 64 // 4 :]
+    doubled, lanes = tile[LANES * width :], tile[(LANES + slots) * width :]
+    screen = Screen(origin, doubled[: slots * width].reshape(slots, width), np.empty(slots, np.float32), tile)
+    queue, doubts = np.zeros(2 * (room + LANES), np.int32), np.empty(room, np.uint32)
+    work = Work(screen, queue, doubts, np.empty(room + LANES, np.float32), lanes)
+    load_centroids(screen, job.centroids, bounds.order)
 
-    chunk = n if bounds.previous.size else CACHED_ROWS
-    lanes = np.empty((MAX_GROUPS + 3, LANES), np.float32)
-    work = Work(np.empty(chunk, np.int32), np.empty(chunk, np.uint32), np.empty(chunk, np.float32), lanes)
-    for first in range(0, n, max(chunk, 1)):
-        last = min(first + chunk, n)
-        if bounds.previous.size:
-            drift, slot_of = np.zeros(k + MAX_GROUPS), np.empty(k, np.int32)
-            measure_drift(centroids, bounds, drift, slot_of)
-            queued = queue_doubtful(bounds, drift, slot_of, labels, squared, work, np.zeros(k + 1, np.int32))
-        else:
-            queued = queue_all(first, last, work)
-        for start in range(0, queued, LANES):
-            screen_tile(screen, rows, bounds, work, first, start, min(LANES, queued - start), labels)
-        tally_rows(rows, centroids, rank, bounds, work.rival, first, last, labels, squared, tally)
+    queued = -1
+    if bounds.previous.size:
+        drift, slot_of = np.zeros(k + MAX_GROUPS), np.empty(k, np.int32)
+        measure_drift(job.centroids, bounds, drift, slot_of)
+        queued = queue_doubtful(
+            bounds, drift, slot_of, job.labels, job.squared, queue, doubts, np.zeros(k + 1, np.int32)
+        )
+    # With a constant width the loops over a row's octets vanish, and for narrow rows they are most of the cost.
+    if width == OCTET and not job.rows.gain.size:
+        sweep_rows(job, work, queued, OCTET)
+    elif width == 2 * OCTET and not job.rows.gain.size:
+        sweep_rows(job, work, queued, 2 * OCTET)
+    else:
+        sweep_rows(job, work, queued, width)
 
 
 @inlined
-def queue_all(first: int, last: int, work: Work) -> int:
-    for at in range(last - first):
-        work.queue[at] = first + at
-        work.doubts[at] = 2**MAX_GROUPS - 1
-    return last - first
+def rows_at_once(width: int) -> int:
+    return max(CELLS_AT_ONCE // width // LANES, 1) * LANES
 
 
 @inlined
-def measure_drift(centroids: Floats, bounds: Bounds, drift: Floats, slot_of: Ints) -> None:
-    """How far each centroid moved, followed by the farthest move in each group."""
-    k = len(centroids)
-    for slot in range(k):
-        centroid, group = bounds.order[slot], k + slot // bounds.group_size
-        slot_of[centroid] = slot
-        drift[centroid] = np.sqrt(squared_gap(centroids, centroid, bounds.previous, centroid)) * ROUND_UP
-        drift[group] = max(drift[group], drift[centroid])
+def sweep_rows(job: Pass, work: Work, queued: int, width: int) -> None:
+    """Screen the `queued` rows, or every row if that is negative, and then decide and add up all of them."""
+    n, step = len(job.labels), rows_at_once(width)
+    if queued >= 0:
+        for row in range(n):
+            work.rival[row] = np.inf
+    for start in range(0, queued, LANES):
+        queue, count, doubts = work.queue[start:], min(LANES, queued - start), 0
+        for lane in range(count):
+            doubts |= work.doubts[np.uintp(queue[np.uintp(lane)])]
+        rivals = screen_tile(job, work, queue, count, doubts, load_tile(work.screen, job.rows, queue, count, width))
+        store(work.lanes, 0, rivals)
+        for lane in range(count):
+            work.rival[np.uintp(queue[np.uintp(lane)])] = work.lanes[np.uintp(lane)]
+
+    for first in range(0, n, step):
+        count = min(step, n - first)
+        if queued < 0:
+            for at in range(count + LANES):
+                work.queue[at] = first + at
+            for start in range(0, count, LANES):
+                queue, filled = work.queue[start:], min(LANES, count - start)
+                norms = load_tile(work.screen, job.rows, queue, filled, width)
+                store(work.rival, start, screen_tile(job, work, queue, filled, -1, norms))
+        rival = work.rival[first if queued >= 0 else 0 :]
+        settled = -1
+        while True:
+            settled = add_clear_rows(job, rival, first, settled, count, width)
+            if settled == count:
+                break
+            settle(job, first + settled)
 
 
 @inlined
-def queue_doubtful(
-    bounds: Bounds, drift: Floats, slot_of: Ints, labels: Ints, squared: Floats, work: Work, starts: Ints
-) -> Any:
-    """Loosen the bounds by the drift, and queue the rows whose label they no longer prove.
-
-    The queue is sorted by label: rows of one cluster doubt the same groups, so a tile of them needs few.
-    """
-    k, columns = len(slot_of), bounds.lower.shape[1]
-    every_group = (1 << -(-k // bounds.group_size)) - 1
-    for row in range(len(labels)):
-        label = np.uintp(labels[row])
-        upper = octet_of(np.sqrt(np.float32(squared[row] + 1e-30)) * ROUND_UP + drift[label])
-        cleared = 0
-        for group in range(0, columns, OCTET):
-            at = row * columns + group
-            lower = (load_octet(bounds.lower, at) - load_octet(drift, k + group)) * octet_of(ROUND_DOWN)
-            store(bounds.lower, at, lower)
-            cleared |= bits_less(upper, lower) << group
-        work.doubts[row], work.rival[row] = every_group & ~cleared, np.inf
-        starts[np.uintp(slot_of[label] + 1)] += work.doubts[row] != 0
-    for slot in range(k):
-        starts[slot + 1] += starts[slot]
-    for row in range(len(labels)):
-        if work.doubts[row]:
-            home = np.uint32(slot_of[np.uintp(labels[row])])
-            work.doubts[row] |= 1 << (home // np.uint32(bounds.group_size))
-            work.queue[np.uintp(starts[home])] = row
-            starts[home] += 1
-    return starts[k]
-
-
-@inlined
-def screen_tile(
-    screen: Screen, rows: Rows, bounds: Bounds, work: Work, first: int, start: int, count: int, labels: Ints
-) -> None:
-    """Give each row of one tile a candidate label and a bound on its rivals, and renew its groups' bounds."""
-    slots, size, lanes = len(screen.norms), bounds.group_size, work.lanes
-    doubts = 0
-    for lane in range(count):
-        doubts |= work.doubts[np.uintp(work.queue[np.uintp(start + lane)] - first)]
-    norms = load_tile(screen, rows, work.queue, start, count)
-
+def screen_tile(job: Pass, work: Work, queue: Ints, count: int, doubts: int, norms: Any) -> Any:
+    """Give each row of the tile a candidate label, renew its doubted groups' bounds, and return its rivals' bound."""
+    bounds, lanes = job.bounds, work.lanes
+    slots, size, features = len(work.screen.norms), bounds.group_size, job.rows.values.shape[1]
     best, second, winner = lanes_of(np.inf), lanes_of(np.inf), lanes_of(0)
-    home, home_second = lanes_of(0), lanes_of(np.inf)
-    groups = -(-slots // size)
+    home, home_second, groups = lanes_of(0), lanes_of(np.inf), 0
+    for first in range(0, slots, size):
+        if doubts >> groups & 1:
+            low, high, slot = best_two(work.screen, features, first, min(slots, first + size))
+            home, home_second = if_less(low, best, lanes_of(groups), home), if_less(low, best, high, home_second)
+            best, second, winner = keep_best_two(low, slot, best, if_less(high, second, high, second), winner)
+            store(lanes, (1 + groups) * LANES, low)
+        groups += 1
+    store(lanes, 0, winner)
+    if not bounds.lower.size:  # The rows are consecutive, and the slots are in order.
+        labels = job.labels[queue[0] :]
+        for lane in range(count):
+            labels[lane] = np.int32(lanes[lane])
+        return second + norms
+
+    for lane in range(count):
+        job.labels[np.uintp(queue[lane])] = bounds.order[np.uintp(np.int32(lanes[lane]))]
     for group in range(groups):
         if doubts >> group & 1:
-            low, high, slot = best_two(screen, rows.values.shape[1], group * size, min(slots, (group + 1) * size))
-            home, home_second = if_less(low, best, lanes_of(group), home), if_less(low, best, high, home_second)
-            best, second, winner = keep_best_two(low, slot, best, if_less(high, second, high, second), winner)
-            store(lanes, (2 + group) * LANES, low)
-    store(lanes, 0, winner)
-    store(lanes, LANES, second + norms)
-    for lane in range(count):
-        row = np.uintp(work.queue[np.uintp(start + lane)])
-        labels[row] = bounds.order[np.uintp(np.int32(lanes[0, lane]))]
-        work.rival[np.uintp(np.intp(row) - first)] = lanes[1, lane]
-
-    for group in range(groups if bounds.lower.size else 0):
-        if doubts >> group & 1:
             away, zero = home - lanes_of(group), lanes_of(0.0)
-            low = norms + if_less(zero, away * away, load_lanes(lanes, (2 + group) * LANES), home_second)
+            low = norms + if_less(zero, away * away, load_lanes(lanes, (1 + group) * LANES), home_second)
             store(lanes, 0, root(if_less(zero, low, low, zero)))
             for lane in range(count):
-                bounds.lower[np.uintp(work.queue[np.uintp(start + lane)]), group] = lanes[0, lane]
+                bounds.lower[np.uintp(queue[np.uintp(lane)]), np.uintp(group)] = lanes[np.uintp(lane)]
+    return second + norms
 
 
 @inlined
-def tally_rows(
-    rows: Rows,
-    centroids: Floats,
-    rank: Ints,
-    bounds: Bounds,
-    rival: Floats,
-    first: int,
-    last: int,
-    labels: Ints,
-    squared: Floats,
-    tally: Floats,
-) -> None:
-    for at in range(last - first):
-        row = np.uintp(first + at)
-        label = int(labels[row])
-        distance = squared_distance(rows, first + at, centroids, label)
-        if not distance < rival[at]:
-            label, distance = settle(rows, first + at, centroids, rank, bounds, label, distance, tally)
-            labels[row] = label
-        squared[row], weight = distance, weight_of(rows, first + at)
-        add_row(rows, first + at, weight, tally, label)
-        tally[np.uintp(label), WEIGHT] += weight
-        tally[np.uintp(label), ERROR] += weight * distance
-        tally[np.uintp(label), COUNT] += 1
-
-
-@inlined
-def settle(
-    rows: Rows, row: int, centroids: Floats, rank: Ints, bounds: Bounds, label: int, distance: float, tally: Floats
-) -> tuple[int, float]:
+def settle(job: Pass, row: int) -> None:
     """Decide a close call in float64, among the groups that the bounds leave open."""
-    k, size, reach = len(centroids), bounds.group_size, np.sqrt(distance) * ROUND_UP
-    candidate, tied = label, False
+    (k, width), bounds, size = job.centroids.shape, job.bounds, job.bounds.group_size
+    label, tied = job.labels[row], False
+    distance = squared_distance(job.rows, row, job.centroids, label, width)
+    reach = np.sqrt(distance) * ROUND_UP
     for group in range(-(-k // size)):
         if bounds.lower.size and bounds.lower[row, group] > reach:
             continue
         for slot in range(group * size, min(k, (group + 1) * size)):
             other = bounds.order[slot]
-            gap = squared_distance(rows, row, centroids, other)
+            gap = squared_distance(job.rows, row, job.centroids, other, width)
             if other != label and gap <= distance:
                 tied = gap == distance
-                if not tied or rank[other] < rank[label]:
+                if not tied or job.rank[other] < job.rank[label]:
                     label, distance = other, gap
-    if label != candidate:
+    if label != job.labels[row]:
         for group in range(bounds.lower.shape[1]):
             bounds.lower[row, group] = 0  # They left the candidate out, and it is a rival now.
-    tally[label, TIES] += tied
-    return label, distance
+    job.labels[row] = label
+    job.tally[label, TIES] += tied
+
+
+@inlined
+def add_clear_rows(job: Pass, rival: Floats, first: int, settled: int, count: int, width: int) -> int:
+    """From the row just `settled` on, measure rows and add them up. Returns where a close call stopped it."""
+    rows, tally = job.rows, job.tally
+    for at in range(max(settled, 0), count):
+        row = first + at
+        label, weight = job.labels[np.uintp(row)], weight_of(rows, row)
+        squared = squared_distance(rows, row, job.centroids, label, width)
+        if not squared < rival[np.uintp(at)] and at != settled:
+            return at
+        start = label * (width + OCTET)
+        for feature in range(0, width, OCTET):
+            sums = fma(scaled_octet(rows, row, feature), octet_of(weight), load_octet(tally, start + feature))
+            store(tally, start + feature, sums)
+        store(tally, start + width, load_octet(tally, start + width) + octet_from(weight, weight * squared, 1.0))
+        job.squared[np.uintp(row)] = squared
+        if width > 2 * OCTET:
+            prefetch_row(rows, row + 8, width)
+    return count

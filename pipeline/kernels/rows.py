@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.arrays import Floats, Ints
 from pipeline.kernels.compiler import inlined, kernel
-from pipeline.kernels.simd import OCTET, fma, load_octet, load_up_to, octet_of, store, total
+from pipeline.kernels.simd import OCTET, fma, load_octet, load_up_to, octet_of, prefetch, total
 
 
 class Rows(NamedTuple):
@@ -22,12 +22,23 @@ class Rows(NamedTuple):
     weight: Floats  # (n,), or empty for all ones
 
 
+def aligned_zeros(rows: int, width: int) -> Floats:
+    """Starting on a cache line. An octet that straddles two takes twice as long to load or store."""
+    spare = np.zeros(rows * width + OCTET)
+    first = -spare.__array_interface__["data"][0] % 64 // 8
+    return spare[first : first + rows * width].reshape(rows, width)
+
+
+def padded_width(width: int) -> int:
+    return -(-width // OCTET) * OCTET
+
+
 def padded(points: Floats) -> Floats:
-    """A float64 copy whose last axis is filled up with zeros to whole octets."""
+    """An aligned float64 copy of a point or of rows of points, filled up with zeros to whole octets."""
     width = points.shape[-1]
-    result = np.zeros((*points.shape[:-1], -(-width // OCTET) * OCTET))
-    result[..., :width] = points
-    return result
+    result = aligned_zeros(len(points) if points.ndim == 2 else 1, padded_width(width))
+    result[:, :width] = points
+    return result if points.ndim == 2 else result[0]
 
 
 @inlined
@@ -44,8 +55,8 @@ def scaled_octet(rows: Rows, row: int, feature: int) -> Any:
 
 
 @inlined
-def squared_distance(rows: Rows, row: int, points: Floats, point: int) -> Any:
-    width = points.shape[1]
+def squared_distance(rows: Rows, row: int, points: Floats, point: int, width: int) -> Any:
+    """`width` is the padded one. Callers in a hurry pass a constant, and the loop disappears."""
     squares = octet_of(0.0)
     for feature in range(0, width, OCTET):
         gap = scaled_octet(rows, row, feature) - load_octet(points, point * width + feature)
@@ -65,15 +76,13 @@ def squared_gap(a: Floats, i: int, b: Floats, j: int) -> Any:
 
 
 @inlined
-def add_row(rows: Rows, row: int, times: float, sums: Floats, target: int) -> None:
-    """sums[target] += times * row"""
-    for feature in range(0, rows.offset.size, OCTET):
-        at = target * sums.shape[1] + feature
-        store(sums, at, fma(scaled_octet(rows, row, feature), octet_of(times), load_octet(sums, at)))
+def prefetch_row(rows: Rows, row: int, width: int) -> None:
+    for feature in range(0, width, 2 * OCTET):
+        prefetch(rows.values, row * rows.values.shape[1] + feature)
 
 
 @kernel
 def squared_distances_to(rows: Rows, points: Floats, labels: Ints, squared: Floats) -> None:
     """Fill in each row's squared distance to the padded point that its label names."""
     for row in range(len(labels)):
-        squared[row] = squared_distance(rows, row, points, labels[row])
+        squared[row] = squared_distance(rows, row, points, labels[row], points.shape[1])

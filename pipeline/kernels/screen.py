@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.arrays import Floats, Ints
 from pipeline.kernels.compiler import inlined
-from pipeline.kernels.rows import Rows, scaled_octet
+from pipeline.kernels.rows import Rows, prefetch_row, scaled_octet
 from pipeline.kernels.simd import (
     LANES,
     OCTET,
@@ -62,11 +62,11 @@ def load_centroids(screen: Screen, centroids: Floats, order: Ints) -> None:
 
 
 @inlined
-def load_tile(screen: Screen, rows: Rows, queue: Ints, first: int, count: int) -> Any:
-    """Gather rows queue[first : first + count] into the tile, and return their shrunk squared norms."""
-    width = screen.origin.size
+def load_tile(screen: Screen, rows: Rows, queue: Ints, count: int, width: int) -> Any:
+    """Gather the first `count` rows of the queue into the tile, and return their shrunk squared norms."""
     for lane in range(count):
-        row = queue[np.uintp(first + lane)]
+        row = queue[np.uintp(lane)]
+        prefetch_row(rows, queue[np.uintp(lane + LANES)], width)
         for feature in range(0, width, OCTET):
             centred = scaled_octet(rows, row, feature) - load_octet(screen.origin, feature)
             store(screen.tile, feature * LANES + lane * OCTET, centred)
@@ -89,6 +89,7 @@ def keep_best_two(score: Any, slot: Any, best: Any, second: Any, winner: Any) ->
 def best_two(screen: Screen, features: int, first: int, last: int) -> Any:
     """Per lane, the two lowest values of |c|^2 - 2 x.c over slots first..last, and the slot of the lowest."""
     best, second, winner = lanes_of(np.inf), lanes_of(np.inf), lanes_of(first)
+    number = winner
     norms, doubled = screen.norms, screen.doubled
     for slot in range(first, last, STRIDE):
         a, b, c, d = np.uintp(slot), np.uintp(slot + 1), np.uintp(slot + 2), np.uintp(slot + 3)
@@ -100,8 +101,9 @@ def best_two(screen: Screen, features: int, first: int, last: int) -> Any:
             score_b = fma(x, lanes_of(doubled[b, f]), score_b)
             score_c = fma(x, lanes_of(doubled[c, f]), score_c)
             score_d = fma(x, lanes_of(doubled[d, f]), score_d)
-        best, second, winner = keep_best_two(score_a, lanes_of(slot), best, second, winner)
-        best, second, winner = keep_best_two(score_b, lanes_of(slot + 1), best, second, winner)
-        best, second, winner = keep_best_two(score_c, lanes_of(slot + 2), best, second, winner)
-        best, second, winner = keep_best_two(score_d, lanes_of(slot + 3), best, second, winner)
+        best, second, winner = keep_best_two(score_a, number, best, second, winner)
+        best, second, winner = keep_best_two(score_b, number + lanes_of(1), best, second, winner)
+        best, second, winner = keep_best_two(score_c, number + lanes_of(2), best, second, winner)
+        best, second, winner = keep_best_two(score_d, number + lanes_of(3), best, second, winner)
+        number = number + lanes_of(STRIDE)
     return best, second, winner

@@ -16,6 +16,7 @@ from numba.extending import models, overload, register_model
 _CPU_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
 LANES = 32 if "+avx512f" in _CPU_FEATURES else 16  # two registers on x86, so eight sums are in flight at once
 OCTET = 8
+_CHEAP_MASKS = "+avx512vl" in _CPU_FEATURES  # Elsewhere, and on Arm above all, a masked load is worth a branch.
 _INT32 = ir.IntType(32)
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
@@ -91,12 +92,13 @@ def load_up_to(_: Any, array: Any, offset: Any, count: Any) -> Any:
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         address, stored = _address(context, builder, array, values[0], values[1], OCTET)
-        result = cgutils.alloca_once(builder, stored)
-        with builder.if_else(builder.icmp_signed(">=", values[2], values[2].type(OCTET))) as (whole, partial):
-            with whole:  # Masked loads are slow on Arm.
+        result, count = cgutils.alloca_once(builder, stored), builder.trunc(values[2], _INT32)
+        is_whole = cgutils.false_bit if _CHEAP_MASKS else builder.icmp_signed(">=", count, _INT32(OCTET))
+        with builder.if_else(is_whole) as (whole, partial):
+            with whole:
                 builder.store(builder.load(address, align=4, typ=stored), result)
             with partial:
-                limit = _broadcast(builder, builder.trunc(values[2], _INT32), OCTET)
+                limit = _broadcast(builder, count, OCTET)
                 wanted = builder.icmp_signed("<", limit.type(list(range(OCTET))), limit)
                 loaded = _call(builder, "llvm.masked.load.{}.p0", stored, address, _INT32(4), wanted, stored(None))
                 builder.store(loaded, result)
@@ -114,6 +116,34 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(builder.fptrunc(values[2], stored), address, align=4)
 
     return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def octet_from(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Three numbers, and then zeros."""
+
+    def emit(builder: Any, *values: Any) -> Any:
+        octet = ir.VectorType(ir.DoubleType(), OCTET)(None)
+        for place, value in enumerate(values):
+            octet = builder.insert_element(octet, value, _INT32(place))
+        return octet
+
+    return _operation(_OCTET, emit, *[types.float64] * 3)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Start loading two octets into the cache. An offset past the end is harmless."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        address, _ = _address(context, builder, array, values[0], values[1], 1)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        for line in range(0, 2 * OCTET * array.dtype.bitwidth // 8, 64):
+            byte = builder.gep(builder.bitcast(address, cgutils.voidptr_t), [_INT32(line)])
+            builder.call(function, [byte, _INT32(0), _INT32(3), _INT32(1)])  # to read, to keep, as data
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic

@@ -9,8 +9,9 @@ import numpy as np
 
 from pipeline.arrays import Floats, Ints
 from pipeline.kernels import nearest
+from pipeline.kernels.bounds import MAX_GROUPS, Bounds
 from pipeline.kernels.centroids import group_neighbours
-from pipeline.kernels.rows import Rows, padded, squared_distances_to
+from pipeline.kernels.rows import Rows, aligned_zeros, padded, padded_width, squared_distances_to
 from pipeline.kernels.screen import STRIDE
 from pipeline.kernels.simd import OCTET
 
@@ -29,7 +30,7 @@ class Totals:
 
     @classmethod
     def empty(cls, k: int, width: int) -> Self:
-        return cls(np.zeros((k, -(-width // OCTET) * OCTET + 4)), width)
+        return cls(aligned_zeros(k, padded_width(width) + OCTET), width)
 
     @property
     def sums(self) -> Floats:
@@ -88,7 +89,7 @@ class Block:
 
     def __init__(self, rows: Rows, key: int = 0) -> None:
         self.rows, self.key = rows, key
-        self._memory: tuple[nearest.Bounds, Ints, Floats] | None = None
+        self._memory: tuple[Bounds, Ints, Floats] | None = None
 
     @classmethod
     def of(cls, points: Floats, weight: Floats = ALL_ONES, key: int = 0) -> Self:
@@ -145,16 +146,18 @@ class Block:
             bounds = self._fresh_bounds(centroids, groups) if groups else _no_bounds(in_order)
         totals = Totals.empty(k, self.width)
         rank = in_order if rank is None else rank.astype(np.int32)
-        nearest.assign_rows(self.rows, self._origin, centroids, rank, bounds, labels, squared, totals.tally)
+        nearest.assign_rows(
+            nearest.Pass(self.rows, centroids, rank, bounds, labels, squared, totals.tally), self._origin
+        )
         if groups:
-            self._memory = nearest.Bounds(*bounds[:3], centroids), labels, squared
+            self._memory = Bounds(*bounds[:3], centroids), labels, squared
         return Assignment(labels, squared, totals)
 
-    def _fresh_bounds(self, centroids: Floats, groups: int) -> nearest.Bounds:
+    def _fresh_bounds(self, centroids: Floats, groups: int) -> Bounds:
         order = np.arange(len(centroids), dtype=np.int32)
         size = -(-len(order) // (groups * STRIDE)) * STRIDE
         group_neighbours(centroids, size, order)
-        return nearest.Bounds(order, size, np.zeros((len(self), groups), np.float32), NO_CENTROIDS)
+        return Bounds(order, size, np.zeros((len(self), groups), np.float32), NO_CENTROIDS)
 
     @cached_property
     def _origin(self) -> Floats:
@@ -166,11 +169,11 @@ def bound_groups(k: int, width: int) -> int:
     """How many bounds each row keeps: none where they would not pay, and never more than a few dozen."""
     if k < 24 or k * (width + 6) < PRUNING_PAYS:
         return 0
-    return min(max(min(k // 8, width) // OCTET, 1) * OCTET, nearest.MAX_GROUPS)
+    return min(max(min(k // 8, width) // OCTET, 1) * OCTET, MAX_GROUPS)
 
 
-def _no_bounds(order: Ints) -> nearest.Bounds:
-    return nearest.Bounds(order, len(order) + STRIDE, NO_BOUNDS, NO_CENTROIDS)
+def _no_bounds(order: Ints) -> Bounds:
+    return Bounds(order, len(order) + STRIDE, NO_BOUNDS, NO_CENTROIDS)
 
 
 MakeBlock = Callable[[Rows, int], Block]

@@ -46,7 +46,7 @@ def is_constant(seen: Survey, slot: int) -> bool:
     """True also when the values differ by rounding alone, which scaling would blow up into noise."""
     lowest, highest = seen.numbers.lowest[slot], seen.numbers.highest[slot]
     rounding = 2.0**-22 if seen.single_precision[slot] else 2.0**-48
-    return bool(highest - lowest <= max(rounding * max(-lowest, highest), 1e-150))
+    return bool(highest - lowest <= max(rounding * max(-lowest, highest), 1e-45))
 
 
 class Figures(NamedTuple):

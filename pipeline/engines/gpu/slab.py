@@ -9,6 +9,7 @@ from pipeline.engines.gpu.rows import QUEUE_PROGRAMS, UNFUSED, DeviceRows, empty
 from pipeline.engines.gpu.screen import Frame, Sketch, draw_sketch
 from pipeline.engines.gpu.sums import Sums
 from pipeline.kernels.nearest import COUNT, ERROR, TIES, WEIGHT
+from pipeline.kernels.simd import OCTET
 
 ASSIGN_ROWS, SETTLE_ROWS, SKETCH_ROWS = 128, 64, 32  # per program
 
@@ -42,7 +43,7 @@ class Slab:
             if self._sums is None or self._sums.k != k:
                 self._sums = Sums(self.rows, k)
             sums, errors = self._sums.follow(found)
-            tally = sums.new_zeros((k, len(self.rows.offset) + 4))
+            tally = sums.new_zeros((k, len(self.rows.offset) + OCTET))
             tally[:, :width], tally[:, WEIGHT], tally[:, COUNT] = sums[:, :width], sums[:, width], sums[:, width + 1]
             tally[:, ERROR], tally[:, TIES] = errors, found.ties
         return tally
