@@ -31,7 +31,8 @@ def time_python(arguments: list[object], repeats: int, **variables: str) -> Outc
         if result.returncode:
             sys.exit(f"{' '.join(command)} failed:\n{result.stderr}{result.stdout}")
         reading = json.loads(result.stdout)
-        outcomes.append(Outcome(reading["seconds"], reading["megabytes"], json.loads(reading["output"])))
+        report, _ = json.JSONDecoder().raw_decode(reading["output"], reading["output"].index("{"))  # peers chatter
+        outcomes.append(Outcome(reading["seconds"], reading["megabytes"], report))
     return min(outcomes, key=lambda outcome: outcome.seconds)
 
 

@@ -68,7 +68,9 @@ class Labeller:
         columns["distance"] = to_arrow(self.distances(squared), valid)
         columns["outlier"] = to_arrow(outlier)
         columns["imputed"] = to_arrow(np.zeros(len(part), bool) if part.imputed is None else part.imputed)
-        return pa.table(columns)
+        never_null = {"row", "split", "outlier", "imputed"}  # Parquet writes those faster.
+        fields = [pa.field(name, column.type, name not in never_null) for name, column in columns.items()]
+        return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
 
 
 def unclashing(names: Collection[str], ours: Collection[str]) -> list[str]:

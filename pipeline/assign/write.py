@@ -53,7 +53,9 @@ def assign(data: Dataset, centroids: Floats, numbers: Ints | None, sink: TableSi
     roles, counters = data.roles, data.counters
     means = census.train.means(assigned.centroids), census.test.means(assigned.centroids)
     label = next(iter(roles.named("label")), None)
-    tallier = Tallier(data.encoding, means, label, roles.named("keep"), data.split.seed, data.sample_chance)
+    tallier = Tallier(
+        data.encoding, means, label, roles.named("keep"), data.gap_words, data.split.seed, data.sample_chance
+    )
     typical_rows = np.sort(census.nearest_rows[np.isfinite(census.nearest)])
 
     def write(part: Part) -> tuple[pa.Table, tuple[list[Tally], Shown]]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from pipeline.arrays import Floats
 from pipeline.engines.base import Chunk, Held, Needs, Partitions, Result, TableSink, rechunk
+from pipeline.engines.machine import return_freed_memory
 from pipeline.engines.memory import Memory
 from pipeline.engines.spill import Spilled
 from pipeline.engines.threads import Threads
@@ -45,6 +46,7 @@ class LocalPartitions(Partitions[Item]):
             converted.append(item)
         if memory:
             memory.held = converted
+            return_freed_memory()
         return LocalPartitions(self.threads, converted, memory)
 
     def export(

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.arrays import Floats, Ints
-from pipeline.kernels.measures import QUERIES, distance_sums
+from pipeline.kernels.measures import QUERIES, distance_sums, sum_scatter
+from pipeline.kernels.rows import padded
 from pipeline.kmeans.block import Block, Totals
 from pipeline.kmeans.sweep import Sweep, calinski_harabasz
 from pipeline.report import SweepPoint
@@ -72,8 +73,9 @@ def _scores(sums: Floats, labels: Ints, sizes: Ints) -> Floats:
 
 def scatter(block: Block, labels: Ints, means: Floats) -> Floats:
     """(2, k): per cluster, its rows' summed distances to its mean, and the sum of their squares."""
-    squared = block.squared_distances(means, labels)
-    return np.stack([np.bincount(labels, block.weigh(x), len(means)) for x in (np.sqrt(squared), squared)])
+    sums = np.zeros((2, len(means)))
+    sum_scatter(block.rows, padded(means), labels, sums)
+    return sums
 
 
 def variance_ratio(totals: Totals, scattered: Floats) -> float | None:

@@ -12,7 +12,7 @@ from pipeline.assign.labels import Labelled
 from pipeline.evaluate.classes import Pairs, count_pairs
 from pipeline.evaluate.metrics import scatter
 from pipeline.kernels.measures import sum_by_label
-from pipeline.kernels.rows import padded
+from pipeline.kernels.rows import aligned_zeros, padded_width
 from pipeline.prepare.encode import Part, original_values
 from pipeline.prepare.encoding import Encoding
 from pipeline.prepare.split import SAMPLE_STREAM, dice
@@ -27,7 +27,7 @@ class Tally:
 
     scatter: Floats
     originals: Floats  # (k, d): weighted sums of the present cells, in original units
-    absent: Floats  # (k, d): the weight of the gaps
+    absent: Floats  # (k, d), or (k, 1) if all are zero: the weight of the gaps
     outliers: Ints
     outlier_error: float
     imputed: Ints
@@ -45,6 +45,7 @@ class Tallier:
     means: tuple[Floats, Floats]  # of each split's own rows
     label: str | None
     keep: list[str]
+    gap_words: frozenset[str]
     seed: int
     sample_chance: float
 
@@ -53,21 +54,14 @@ class Tallier:
 
     def _tally(self, part: Part, labelled: Labelled, means: Floats) -> Tally:
         section, rows, labels, squared, outliers, _ = labelled
-        (k, width), weights = means.shape, section.block.rows.weight
-        originals = padded(np.zeros((k, width)))
-        sum_by_label(original_values(section, self.encoding), labels, weights, originals)
-        gap_rows, gap_slots = np.divmod(section.gaps, width)
-        absent = np.bincount(
-            labels[gap_rows] * width + gap_slots, weights[gap_rows] if weights.size else None, k * width
-        )
+        k, weights = len(means), section.block.rows.weight
         classes = Pairs()
         if self.label:
             codes, values = part.coded[self.label]
             classes = count_pairs(labels, Coded(codes[rows], values))
         return Tally(
             scatter(section.block, labels, means),
-            originals[:, :width],
-            absent.reshape(k, width).astype(float),
+            *self._original_sums(labelled),
             np.bincount(labels[outliers], minlength=k),
             float((squared[outliers] * (weights[outliers] if weights.size else 1)).sum()),
             np.bincount(labels[:0] if part.imputed is None else labels[part.imputed[rows]], minlength=k),
@@ -75,6 +69,17 @@ class Tallier:
             np.array([_number_sums(part.carried[name], rows, labels, k) for name in self.keep]),
             self._texts(part, rows, labels),
         )
+
+    def _original_sums(self, labelled: Labelled) -> tuple[Floats, Floats]:
+        section, labels, totals, encoding = labelled.section, labelled.labels, labelled.totals, self.encoding
+        (k, width), weights = totals.sums.shape, section.block.rows.weight
+        if not len(section.gaps) and not encoding.logged and not encoding.cosine:  # The scaled sums tell it all.
+            return totals.sums / encoding.factor + totals.weights[:, None] * encoding.offset, np.zeros((k, 1))
+        sums = aligned_zeros(k, padded_width(width))
+        sum_by_label(original_values(section, encoding), labels, weights, sums)
+        rows, slots = np.divmod(section.gaps, width)
+        absent = np.bincount(labels[rows] * width + slots, weights[rows] if weights.size else None, k * width)
+        return sums[:, :width], absent.reshape(k, width).astype(float)
 
     def _texts(self, part: Part, rows: Ints, labels: Ints) -> Counter[tuple[str, int, str]]:
         counts = Counter[tuple[str, int, str]]()
@@ -84,7 +89,11 @@ class Tallier:
             )
             for name in names:
                 pairs = zip(labels[sampled].tolist(), texts_at(part.carried[name], rows[sampled]), strict=True)
-                counts.update((name, cluster, text) for cluster, text in pairs if text is not None)
+                counts.update(
+                    (name, cluster, text)
+                    for cluster, text in pairs
+                    if text and text.strip().lower() not in self.gap_words
+                )
         return counts
 
 

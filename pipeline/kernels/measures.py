@@ -4,6 +4,7 @@ import numpy as np
 
 from pipeline.arrays import Floats, Ints
 from pipeline.kernels.compiler import kernel
+from pipeline.kernels.rows import Rows, squared_distance, weight_of
 from pipeline.kernels.simd import OCTET, fma, if_less, load_octet, load_up_to, octet_of, root, store
 
 QUERIES = 4 * OCTET
@@ -19,6 +20,15 @@ def sum_by_label(values: Floats, labels: Ints, weights: Floats, sums: Floats) ->
             x = load_up_to(values, row * width + column, width - column)
             x = if_less(x, octet_of(np.inf), x, zero)
             store(sums, start + column, fma(x, weight, load_octet(sums, start + column)))
+
+
+@kernel
+def sum_scatter(rows: Rows, means: Floats, labels: Ints, sums: Floats) -> None:
+    """Add each row's weighted distance to its label's padded mean, and the square of it, to sums[:, label]."""
+    for row in range(len(labels)):
+        label, squared = np.uintp(labels[row]), squared_distance(rows, row, means, labels[row], means.shape[1])
+        sums[0, label] += weight_of(rows, row) * np.sqrt(squared)
+        sums[1, label] += weight_of(rows, row) * squared
 
 
 @kernel

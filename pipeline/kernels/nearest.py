@@ -195,5 +195,5 @@ def add_clear_rows(job: Pass, rival: Floats, first: int, settled: int, count: in
         store(tally, start + width, load_octet(tally, start + width) + octet_from(weight, weight * squared, 1.0))
         job.squared[np.uintp(row)] = squared
         if width > 2 * OCTET:
-            prefetch_row(rows, row + 8, width)
+            prefetch_row(rows, row + 16, width)
     return count

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.arrays import Floats, Ints
+from pipeline.arrays import Floats
 from pipeline.kernels.compiler import inlined, kernel
 from pipeline.kernels.simd import OCTET, fma, load_octet, load_up_to, octet_of, prefetch, total
 
@@ -77,12 +77,12 @@ def squared_gap(a: Floats, i: int, b: Floats, j: int) -> Any:
 
 @inlined
 def prefetch_row(rows: Rows, row: int, width: int) -> None:
-    for feature in range(0, width, 2 * OCTET):
+    for feature in range(0, width + OCTET if width > 2 * OCTET else width, 2 * OCTET):  # It may straddle a line.
         prefetch(rows.values, row * rows.values.shape[1] + feature)
 
 
 @kernel
-def squared_distances_to(rows: Rows, points: Floats, labels: Ints, squared: Floats) -> None:
-    """Fill in each row's squared distance to the padded point that its label names."""
-    for row in range(len(labels)):
-        squared[row] = squared_distance(rows, row, points, labels[row], points.shape[1])
+def measure_lengths(rows: Rows, lengths: Floats) -> None:
+    origin = np.zeros((1, rows.offset.size))
+    for row in range(len(lengths)):
+        lengths[row] = np.sqrt(squared_distance(rows, row, origin, 0, rows.offset.size))

@@ -27,6 +27,8 @@ from pipeline.kernels.simd import (
 )
 
 STRIDE = 4  # centroids scored together; ranges of centroids are multiples of it
+MANY_REGISTERS = LANES == 32
+ONE, TWO, THREE = np.uintp(1), np.uintp(2), np.uintp(3)  # An unsigned index is not checked for wrapping around.
 HUGE, TINY = 1e30, 1e-30  # squared norms beyond these could overflow or vanish in float32
 
 
@@ -86,24 +88,47 @@ def keep_best_two(score: Any, slot: Any, best: Any, second: Any, winner: Any) ->
 
 
 @inlined
-def best_two(screen: Screen, features: int, first: int, last: int) -> Any:
-    """Per lane, the two lowest values of |c|^2 - 2 x.c over slots first..last, and the slot of the lowest."""
-    best, second, winner = lanes_of(np.inf), lanes_of(np.inf), lanes_of(first)
-    number = winner
-    norms, doubled = screen.norms, screen.doubled
-    for slot in range(first, last, STRIDE):
-        a, b, c, d = np.uintp(slot), np.uintp(slot + 1), np.uintp(slot + 2), np.uintp(slot + 3)
-        score_a, score_b = lanes_of(norms[a]), lanes_of(norms[b])
-        score_c, score_d = lanes_of(norms[c]), lanes_of(norms[d])
+def four_norms(screen: Screen, slot: int) -> Any:
+    norms, at = screen.norms, np.uintp(slot)
+    return lanes_of(norms[at]), lanes_of(norms[at + ONE]), lanes_of(norms[at + TWO]), lanes_of(norms[at + THREE])
+
+
+@inlined
+def add_feature(screen: Screen, slot: int, feature: int, x: Any, scores: Any) -> Any:
+    doubled, at, column = screen.doubled, np.uintp(slot), np.uintp(feature)
+    return (
+        fma(x, lanes_of(doubled[at, column]), scores[0]),
+        fma(x, lanes_of(doubled[at + ONE, column]), scores[1]),
+        fma(x, lanes_of(doubled[at + TWO, column]), scores[2]),
+        fma(x, lanes_of(doubled[at + THREE, column]), scores[3]),
+    )
+
+
+@inlined
+def keep_best_of_four(scores: Any, slot: int, found: Any) -> Any:
+    number = lanes_of(slot)
+    found = keep_best_two(scores[0], number, found[0], found[1], found[2])
+    found = keep_best_two(scores[1], number + lanes_of(1), found[0], found[1], found[2])
+    found = keep_best_two(scores[2], number + lanes_of(2), found[0], found[1], found[2])
+    return keep_best_two(scores[3], number + lanes_of(3), found[0], found[1], found[2])
+
+
+@inlined
+def best_two(screen: Screen, features: int, slot: int, last: int) -> Any:
+    """Per lane, the two lowest values of |c|^2 - 2 x.c from `slot` up to `last`, and the slot of the lowest."""
+    found = lanes_of(np.inf), lanes_of(np.inf), lanes_of(slot)
+    while MANY_REGISTERS and slot + 2 * STRIDE <= last:  # Eight at a time read the tile half as often.
+        scores, more = four_norms(screen, slot), four_norms(screen, slot + STRIDE)
         for feature in range(features):
-            x, f = load_lanes(screen.tile, feature * LANES), np.uintp(feature)
-            score_a = fma(x, lanes_of(doubled[a, f]), score_a)
-            score_b = fma(x, lanes_of(doubled[b, f]), score_b)
-            score_c = fma(x, lanes_of(doubled[c, f]), score_c)
-            score_d = fma(x, lanes_of(doubled[d, f]), score_d)
-        best, second, winner = keep_best_two(score_a, number, best, second, winner)
-        best, second, winner = keep_best_two(score_b, number + lanes_of(1), best, second, winner)
-        best, second, winner = keep_best_two(score_c, number + lanes_of(2), best, second, winner)
-        best, second, winner = keep_best_two(score_d, number + lanes_of(3), best, second, winner)
-        number = number + lanes_of(STRIDE)
-    return best, second, winner
+            x = load_lanes(screen.tile, feature * LANES)
+            scores = add_feature(screen, slot, feature, x, scores)
+            more = add_feature(screen, slot + STRIDE, feature, x, more)
+        found = keep_best_of_four(more, slot + STRIDE, keep_best_of_four(scores, slot, found))
+        slot += 2 * STRIDE
+    while slot < last:
+        scores = four_norms(screen, slot)
+        for feature in range(features):
+            scores = add_feature(screen, slot, feature, load_lanes(screen.tile, feature * LANES), scores)
+        found = keep_best_of_four(scores, slot, found)
+        slot += STRIDE
+    return found

@@ -11,7 +11,7 @@ from pipeline.arrays import Floats, Ints
 from pipeline.kernels import nearest
 from pipeline.kernels.bounds import MAX_GROUPS, Bounds
 from pipeline.kernels.centroids import group_neighbours
-from pipeline.kernels.rows import Rows, aligned_zeros, padded, padded_width, squared_distances_to
+from pipeline.kernels.rows import Rows, aligned_zeros, measure_lengths, padded, padded_width
 from pipeline.kernels.screen import STRIDE
 from pipeline.kernels.simd import OCTET
 
@@ -122,14 +122,10 @@ class Block:
         scaled = (values - offset[: self.width]) * factor[: self.width]
         return scaled * gain[:, None] if gain.size else scaled
 
-    def squared_distances(self, points: Floats, labels: Ints) -> Floats:
-        """From each row to `points[label]`."""
-        squared = np.empty(len(self))
-        squared_distances_to(self.rows, padded(points), labels, squared)
-        return squared
-
     def lengths(self) -> Floats:
-        return np.sqrt(self.squared_distances(np.zeros((1, self.width)), np.zeros(len(self), np.int32)))
+        lengths = np.empty(len(self))
+        measure_lengths(self.rows, lengths)
+        return lengths
 
     def assign(self, centroids: Floats, rank: Ints | None = None, *, once: bool = False) -> Assignment:
         """Each row's nearest centroid. Ties go to the lowest `rank`, by default the first.
@@ -155,7 +151,7 @@ class Block:
 
     def _fresh_bounds(self, centroids: Floats, groups: int) -> Bounds:
         order = np.arange(len(centroids), dtype=np.int32)
-        size = -(-len(order) // (groups * STRIDE)) * STRIDE
+        size = -(-len(order) // (groups * 2 * STRIDE)) * 2 * STRIDE
         group_neighbours(centroids, size, order)
         return Bounds(order, size, np.zeros((len(self), groups), np.float32), NO_CENTROIDS)
 

@@ -12,7 +12,8 @@ from pipeline.kmeans import seeding
 from pipeline.kmeans.block import Blocks
 from pipeline.kmeans.lloyd import Descent, Solution, lloyd
 from pipeline.kmeans.sample import Sample, pass_work, sample_by_error, uniform_sample, with_distinct_rows
-from pipeline.kmeans.search import Search
+from pipeline.kmeans.search import STRIDE, Search
+from pipeline.kmeans.sizes import block_rows
 from pipeline.kmeans.sweep import Reason, Sweep, sweep
 
 AUTO_MAX_K, EMBEDDING_MAX_K = 20, 1024
@@ -52,20 +53,28 @@ class Fit:
 
 
 def fit(training: Training, plan: Plan) -> Fit:
+    if training.rows <= 2 * block_rows(training.width):  # One or two blocks would leave cores idle.
+        k = plan.k if isinstance(plan.k, int) else AUTO_MAX_K
+        training = training._replace(blocks=uniform_sample(training.blocks, training.rows, training.rows, k, 0).parts)
     if isinstance(plan.init, np.ndarray):
         plan = replace(plan, k=len(plan.init), search="none" if plan.search == "auto" else plan.search)
     if isinstance(plan.k, int):
-        return Fit(refine(training, plan, _starting_centroids(training, plan, plan.k)))
+        return Fit(_fit_k(training, plan, plan.k))
     curve = _sweep(training, plan)
     k, reason = _choose_k(curve, plan)
     if k not in curve.solutions:
         k = distinct_rows(training, k)
     swept = curve.solutions[k].centroids if k in curve.solutions and plan.search != "none" else plan.init
-    return Fit(refine(training, plan, _starting_centroids(training, replace(plan, init=swept), k)), reason, curve)
+    return Fit(_fit_k(training, replace(plan, init=swept), k), reason, curve)
 
 
-def refine(training: Training, plan: Plan, start: Floats) -> Descent:
-    return lloyd(training.blocks, start, plan.max_iter, plan.tol, keep_path=plan.keep_path)
+def _fit_k(training: Training, plan: Plan, k: int) -> Descent:
+    from_sample = plan.search != "none" and search_rows(training.rows, training.width, k, plan.search) < training.rows
+    return refine(training, plan, _starting_centroids(training, plan, k), STRIDE if from_sample else 1.0)
+
+
+def refine(training: Training, plan: Plan, start: Floats, stride: float = 1.0) -> Descent:
+    return lloyd(training.blocks, start, plan.max_iter, plan.tol, stride=stride, keep_path=plan.keep_path)
 
 
 def distinct_rows(training: Training, limit: int) -> int:
@@ -95,7 +104,7 @@ def _starting_centroids(training: Training, plan: Plan, k: int) -> Floats:
         start = search.start(k)
     # Some work per cluster and a few full passes' worth. A small table can afford many times that.
     effort = EFFORT[plan.search] * (1 + 3000 / (training.rows + 30))
-    budget = k * WORK_PER_CLUSTER + 3 * pass_work(training.rows, training.width, k)
+    budget = k * WORK_PER_CLUSTER + min(3 * pass_work(training.rows, training.width, k), 7 * k * WORK_PER_CLUSTER)
     return _exactly(k, search.evolve(start, effort * budget, effort * PATIENCE).centroids)
 
 
@@ -104,13 +113,20 @@ def _exactly(k: int, centroids: Floats) -> Floats:
     return np.resize(centroids, (k, centroids.shape[1]))
 
 
+def search_rows(rows: int, width: int, k: int, search: str) -> int:
+    """About how many rows the search looks at."""
+    at_least = min(max(rows // 100, 6000), 50_000, 2**20 // width)
+    wanted = max(200 * k, at_least) * (3 if search == "thorough" else 1)
+    size = max(min(wanted, 2**23 // width), 32 * k)
+    return rows if rows <= 1.6 * size else size
+
+
 def _sample(training: Training, plan: Plan, k: int, rng: np.random.Generator) -> Sample:
     blocks, rows, width = training
-    wanted = max(200 * k, min(max(rows // 100, 6000), 50_000)) * (3 if plan.search == "thorough" else 1)
-    size = max(min(wanted, 2**23 // width), 32 * k)
-    if rows <= 1.6 * size:
+    size = search_rows(rows, width, k, plan.search)
+    if size == rows:
         return uniform_sample(blocks, rows, rows, k, plan.seed)
-    pilot = uniform_sample(blocks, rows, max(size // 4, 2000), k, plan.seed)
+    pilot = uniform_sample(blocks, rows, max(size // 4, 500), k, plan.seed)
     if not len(pilot):  # Nearly every weight is zero.
         return uniform_sample(blocks, rows, rows, k, plan.seed)
     rough = seeding.plus_plus(pilot, min(k, 256), rng, rounds=2)

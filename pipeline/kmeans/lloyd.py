@@ -1,7 +1,6 @@
 """Lloyd's iterations: assign each row to its nearest centroid, move each centroid to its rows' mean."""
 
 import logging
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -53,44 +52,59 @@ def solution_at(blocks: Blocks, centroids: Floats) -> Solution:
     return Solution(centroids, totals, totals.inertia)
 
 
-def iterate(blocks: Blocks, solution: Solution, stride: float = 1.0) -> Iterator[Solution]:
-    """The solution after each iteration, until one changes nothing.
+def iterate(blocks: Blocks, solution: Solution, stride: float = 1.0) -> Solution | None:
+    """The solution after one iteration, or None if it would change nothing.
 
     A `stride` between 1 and 2 overshoots each mean. The inertia still falls, and slow drifts take fewer iterations.
     """
-    while True:
-        means = solution.totals.means(solution.centroids)
-        if stride != 1:
-            means = unit_length(means) if blocks.spherical else means
-            means += (stride - 1) * (means - solution.centroids)
-        if not solution.totals.weights.all():
-            means = reseed(blocks, solution, means)
-        if stays_put(blocks, solution, means):
-            return
-        solution = solution_at(blocks, means)
-        yield solution
+    moved = _next_centroids(blocks, solution)
+    if not solution.totals.weights.all():
+        moved = reseed(blocks, solution, moved)
+    elif stride != 1:
+        moved += (stride - 1) * (moved - solution.centroids)
+        moved = unit_length(moved) if blocks.spherical else moved
+    if (moved == solution.centroids).all():
+        return None
+    totals = blocks.totals(moved)
+    return Solution(moved, totals, totals.inertia)
 
 
-def stays_put(blocks: Blocks, solution: Solution, means: Floats) -> bool:
-    return bool(((unit_length(means) if blocks.spherical else means) == solution.centroids).all())
+def _next_centroids(blocks: Blocks, solution: Solution) -> Floats:
+    means = solution.totals.means(solution.centroids)
+    return unit_length(means) if blocks.spherical else means
 
 
-def lloyd(blocks: Blocks, start: Floats, max_iter: int, tol: float, *, keep_path: bool = False) -> Descent:
-    """Iterate until the inertia falls by less than the share `tol`. No cluster of the result is empty."""
-    solution = solution_at(blocks, start)
-    history, converged, path = [Step(solution.inertia, 0.0)], True, [solution.centroids] * keep_path
-    for following in iterate(blocks, solution):
+def lloyd(
+    blocks: Blocks, start: Floats, max_iter: int, tol: float, *, stride: float = 1.0, keep_path: bool = False
+) -> Descent:
+    """Iterate until the inertia is within about the share `tol` of where it is heading. No cluster is left empty.
+
+    The `stride` is for a long drift. The first iterations and the last are plain ones.
+    """
+    solution, converged, is_close = solution_at(blocks, start), True, False
+    history, path = [Step(solution.inertia, 0.0)], [solution.centroids] * keep_path
+    while len(history) <= max_iter:
+        strides = stride != 1 and 2 < len(history) < max_iter and not is_close
+        if (following := iterate(blocks, solution, stride if strides else 1.0)) is None:
+            break
         shift = np.sqrt(np.square(following.centroids - solution.centroids).sum(axis=1).max())
-        gain, solution = solution.inertia - following.inertia, following
+        solution = following
         history.append(Step(solution.inertia, float(shift)))
         path += [solution.centroids] * keep_path
         log.debug("iteration %d, inertia %.6g", len(history) - 1, solution.inertia)
-        if tol and gain <= tol * solution.inertia and solution.totals.weights.all():
+        is_close = _gain_to_come(history) <= (tol or 1e-6) * solution.inertia
+        if tol and is_close and not strides and solution.totals.weights.all():
             break
-        if len(history) > max_iter:
-            converged = stays_put(blocks, solution, solution.totals.means(solution.centroids))
-            break
+    else:
+        converged = np.array_equal(_next_centroids(blocks, solution), solution.centroids)
     return Descent(fill_empty(blocks, solution), history, converged, path)
+
+
+def _gain_to_come(history: list[Step]) -> float:
+    """If the gains go on shrinking as the last two did. It is never put below the last gain, or above 20 times that."""
+    *earlier, gain = -np.diff([step.inertia for step in history[-3:]])
+    rate = min(gain / earlier[0], 20 / 21) if earlier and earlier[0] > 0 else 0
+    return float(gain * max(rate / (1 - rate), 1))
 
 
 def fill_empty(blocks: Blocks, solution: Solution) -> Solution:

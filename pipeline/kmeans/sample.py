@@ -17,7 +17,7 @@ def pass_work(rows: int, width: int, k: int, *, pruned: bool = False) -> float:
     """The cost of one pass, roughly in CPU cycles. Effort is counted in these, never in seconds, so runs repeat."""
     screening = k * (width + 6) / 28
     if pruned and bound_groups(k, width):
-        screening = 15 + screening / 4
+        screening = 15 + screening / 2
     return rows * (20 + width + screening)
 
 
@@ -31,7 +31,9 @@ class Sample:
         while parts < MAX_PARTS and pass_work(n, self.block.width, k, pruned=True) > 2 * parts**2 * PART_WORK:
             parts *= 2
         size = max(-(-n // parts), 1)
-        self.parts = source.hold([Block(self.block.take(slice(first, first + size))) for first in range(0, n, size)])
+        self.parts = source.hold(
+            [Block(self.block.take(slice(first, first + size)), first) for first in range(0, n, size)]
+        )
 
     def __len__(self) -> int:
         return len(self.block)
@@ -45,7 +47,7 @@ class Sample:
 def uniform_sample(blocks: Blocks, n: int, size: int, k: int, seed: int) -> Sample:
     """About `size` of the `n` rows, or all of them."""
     if size >= n:
-        return Sample(blocks, stack(blocks.map(lambda block: block.take(np.flatnonzero(block.weights)))), k, whole=True)
+        return Sample(blocks, stack(blocks.map(_weighing_rows)), k, whole=True)
     return Sample(blocks, stack(blocks.map(partial(_draw, seed=seed, chance=size / n))), k, whole=False)
 
 
@@ -99,6 +101,10 @@ def _distinct(block: Block, known: Floats, wanted: int) -> tuple[Ints, Floats]:
     return rows, known
 
 
+def _weighing_rows(block: Block) -> Rows:
+    return block.rows if block.rows.weight.all() else block.take(np.flatnonzero(block.rows.weight))
+
+
 def _draw(block: Block, seed: int, chance: float | Floats) -> Rows:
     dice = np.random.default_rng([seed, block.key]).random(len(block))
     rows = np.flatnonzero(dice < chance)
@@ -114,4 +120,6 @@ def _draw_exactly(block: Block, rows: Ints, chance: float | Floats) -> Rows:
 
 def stack(parts: Iterable[Rows]) -> Rows:
     values, offsets, factors, gains, weights = zip(*parts, strict=True)
+    if len(values) == 1:
+        return Rows(values[0], offsets[0], factors[0], gains[0], weights[0])
     return Rows(np.concatenate(values), offsets[0], factors[0], np.concatenate(gains), np.concatenate(weights))

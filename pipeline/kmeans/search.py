@@ -1,7 +1,6 @@
 """Getting out of local optima: add centroids where the error is, merge the cheapest pairs, keep what is better."""
 
 import math
-from itertools import islice
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from pipeline.kmeans.sample import Sample, pass_work
 
 CALL_WORK = 100_000  # what Python spends on each pass, however few the rows
 STRIDE = 1.7
+BREATH_PASSES = 10  # about what a breath takes; none is begun that cannot be paid for
 SMALL_CLUSTER = 300  # rows; in larger clusters one row hardly moves the mean, so Hartigan's moves add nothing
 
 
@@ -28,12 +28,12 @@ class Search:
     def start(self, k: int, surplus: float = 0.5) -> Solution:
         """Seed too many centroids, so that no cluster goes without, and merge them down to k."""
         self.work += 6 * math.log2(k + 1) * (CALL_WORK + pass_work(len(self.sample), self.sample.block.width, k // 4))
-        seeds = seeding.plus_plus(self.sample, k + math.ceil(surplus * k), self.rng, rounds=3)
+        seeds = seeding.plus_plus(self.sample, k + math.ceil(surplus * k), self.rng, rounds=2)
         return self.shrink(self.descend(seeds, iterations=3), k)
 
     def improve(self, best: Solution, budget: float, patience: int | None = None) -> Solution:
         """Breathe in and out until the budget is spent or many breaths in a row fail. They get shallower as they do."""
-        limit, failures, depth = self.work + budget, 0, 0.2 * best.k
+        limit, failures, depth = self.work + budget - BREATH_PASSES * self._pass_work(best.k), 0, 0.2 * best.k
         while self.work < limit and failures < (patience or 2 + 0.4 * best.k) and best.inertia > 0 and best.k > 1:
             count = min(1 + int(max(depth, 6) * self.rng.random()), best.k)
             grown = self.plant(best, count) if self.rng.random() < 0.5 else self.split(best, count)
@@ -47,7 +47,7 @@ class Search:
 
         Merging the union of two solutions keeps the better parts of each.
         """
-        limit, failures = self.work + budget, 0
+        limit, failures = self.work + budget - 4 * BREATH_PASSES * self._pass_work(start.k), 0
         best = self.improve(start, budget)
         while self.work < limit and failures < patience and best.inertia > 0 and best.k > 1:
             mate = self.improve(self.start(best.k, surplus=self.rng.choice([0, 0.5])), (limit - self.work) / 2)
@@ -59,7 +59,7 @@ class Search:
 
     def plant(self, solution: Solution, count: int) -> Solution:
         self._count(solution.k)
-        self._count(4 * count)
+        self._count(2 * count + 6, pruned=False)
         return self._grow(solution, seeding.plant(self.sample, solution.centroids, count, self.rng))
 
     def split(self, solution: Solution, count: int) -> Solution:
@@ -82,7 +82,9 @@ class Search:
         """Lloyd's iterations, cut short once they gain too little to matter or to catch up with `to_beat`."""
         self._count(len(start), pruned=False)
         solution = solution_at(self.sample.parts, start)
-        for following in islice(iterate(self.sample.parts, solution, STRIDE), iterations if solution.inertia else 0):
+        for _ in range(iterations if solution.inertia else 0):
+            if (following := iterate(self.sample.parts, solution, STRIDE)) is None:
+                break
             self._count(len(start))
             gain, solution = solution.inertia - following.inertia, following
             negligible = solution.inertia * max(0.003 / solution.k, 1e-4)
@@ -105,7 +107,10 @@ class Search:
         return better(solution, solution_at(self.sample.parts, means))
 
     def _count(self, k: int, *, pruned: bool = True) -> None:
-        self.work += CALL_WORK + pass_work(len(self.sample), self.sample.block.width, k, pruned=pruned)
+        self.work += self._pass_work(k, pruned=pruned)
+
+    def _pass_work(self, k: int, *, pruned: bool = True) -> float:
+        return CALL_WORK + pass_work(len(self.sample), self.sample.block.width, k, pruned=pruned)
 
 
 def better(*solutions: Solution) -> Solution:

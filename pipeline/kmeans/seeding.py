@@ -30,7 +30,7 @@ def plus_plus(sample: Sample, k: int, rng: np.random.Generator, rounds: int) -> 
     squared = sample.nearest(seeds, once=True)[1]
     while len(seeds) < k and squared.any():
         count = min(max(len(seeds) // rounds, 1), k - len(seeds))
-        added = best_rows(sample, squared, draw_rows(sample.block.weigh(squared), 3 * count + 1, rng), count)
+        added = best_rows(sample, squared, draw_rows(sample.block.weigh(squared), 2 * count + 2, rng), count)
         if not len(added):
             break
         seeds = np.concatenate([seeds, added])
@@ -54,7 +54,7 @@ def plant(sample: Sample, centroids: Floats, count: int, rng: np.random.Generato
     squared = sample.nearest(centroids)[1]
     error = sample.block.weigh(squared)
     far = error * (squared / (squared.max() or 1))
-    candidates = np.concatenate([draw_rows(odds, 2 * count + 2, rng) for odds in (error, far)])
+    candidates = np.concatenate([draw_rows(odds, count + 3, rng) for odds in (error, far)])
     return best_rows(sample, squared, candidates, count)
 
 

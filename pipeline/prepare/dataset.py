@@ -33,6 +33,7 @@ class Dataset:
     sample: RowSample
     sample_chance: float
     counters: dict[str, int]  # row counters among the columns, with their first values
+    gap_words: frozenset[str]
 
 
 def prepare(engine: Engine, loaded: Loaded, config: Config, earlier: Encoding | None) -> Dataset:
@@ -72,7 +73,7 @@ def prepare(engine: Engine, loaded: Loaded, config: Config, earlier: Encoding | 
 
     engine.make_room(fitting_needs(loaded, config, encoding.width, size, widened=bool(log or gapped)))
     parts = loaded.staged.convert(encoded)
-    return Dataset(parts, roles, encoding, split, seen, sample, chance, counters)
+    return Dataset(parts, roles, encoding, split, seen, sample, chance, counters, loaded.layout.gap_words)
 
 
 def _merge(looks: Iterator[tuple[Survey, RowSample]]) -> tuple[Survey, RowSample]:

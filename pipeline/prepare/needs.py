@@ -3,7 +3,7 @@
 from pipeline.config.settings import Config
 from pipeline.engines import Needs
 from pipeline.kmeans.block import bound_groups
-from pipeline.kmeans.fit import AUTO_MAX_K, EMBEDDING_MAX_K
+from pipeline.kmeans.fit import AUTO_MAX_K, EMBEDDING_MAX_K, search_rows
 from pipeline.prepare.reading import Loaded, partition_rows
 
 ROW_STATE = 64  # bytes per row beside its features: labels, distances, masks and the like
@@ -16,10 +16,9 @@ def fitting_needs(loaded: Loaded, config: Config, width: int, uniform_rows: int,
     `widened` says that float32 input becomes float64, as it does to hold logarithms and imputed means.
     """
     k, rows = _most_clusters(config, loaded.rows, width), min(partition_rows(loaded.layout, loaded.roles), loaded.rows)
-    searched_rows = max(200 * k, 50_000) * (10 if config.kmeans.search == "thorough" else 1)
-    searched_rows = max(min(searched_rows, 2**23 // max(width, 1)), 32 * k)
+    searched_rows = search_rows(loaded.rows, max(width, 1), k, config.kmeans.search)
     # A sample is held twice while its parts are joined, and so is a partition while it is encoded or tallied.
-    sampled_rows = 2 * (min(uniform_rows, loaded.rows) + min(searched_rows, loaded.rows))
+    sampled_rows = 2 * (min(uniform_rows, loaded.rows) + searched_rows)
     row_bytes, groups = (8 if widened else loaded.number_bytes) * width + ROW_STATE, bound_groups(k, width)
     growth = rows * (12 + 4 * groups) if groups else 0  # a label, a distance and the bounds
     summaries = SUMMARY_COPIES * 8 * k * width

@@ -38,7 +38,7 @@ class LabelsFile:
 
 def _labels_writer(stream: pa.NativeFile, schema: pa.Schema) -> pq.ParquetWriter:
     """One thread does the writing, so each column gets only the encoding that pays for it."""
-    whole_numbers = [field.name for field in schema if field.type == pa.int64()]
+    whole_numbers = [field.name for field in schema if field.type in (pa.int32(), pa.int64())]
     plain = {*whole_numbers, "distance"}
     return pq.ParquetWriter(
         stream,
@@ -46,7 +46,7 @@ def _labels_writer(stream: pa.NativeFile, schema: pa.Schema) -> pq.ParquetWriter
         use_dictionary=[name for name in schema.names if name not in plain],
         column_encoding=dict.fromkeys(whole_numbers, "DELTA_BINARY_PACKED"),
         compression={name: "none" if name in plain else "snappy" for name in schema.names},
-        write_statistics=["row", "cluster"],
+        write_statistics=["row"],
         write_batch_size=2**14,
     )
 
