@@ -18,6 +18,7 @@ SUITES = {
     "real": "fits on real tables",
     "csv": "a 1 GB CSV file, clean and as people save it",
     "predict": "scoring, against reading and writing alone",
+    "features": "each feature, format and odd shape, against pandas and scikit-learn",
     "memory": "fifty million rows within 1 GB, against no limit and a tenth of the rows",
     "dask": "two one-thread workers, against the local engine and dask-ml; costs per row and per task",
     "gpu": "the GPU engine, against the local one; runs only when named",
