@@ -10,10 +10,10 @@ PINS := pyproject.toml constraints.txt
 INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
 .DEFAULT_GOAL := help
-.PHONY: help run predict test test-gpu lint bench bench-gpu clean
+.PHONY: help run predict test test-gpu test-wheel lint bench bench-gpu clean
 
 help: ## Show this list
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "  make %-10s %s\n", $$1, $$2}' Makefile
 	@echo 'Each installs what it needs. ARGS passes options on, as in ARGS="--set kmeans.k=4".'
 
 run: .venv/.runtime ## Cluster: CONFIG=iris.yaml (a name in configs/, or a path)
@@ -30,10 +30,14 @@ test-gpu: .venv/.gpu ## Test the GPU engine: on the device, or without one under
 	$(VENV) -c 'import torch, triton'
 	$(VENV) -m pytest tests/test_gpu.py $(ARGS)
 
-lint: .venv/.dev ## Check style, formatting and types
+test-wheel: .venv/.runtime ## Install a wheel into a clean environment, and use it from an empty folder
+	sh tests/try_wheel.sh
+
+lint: .venv/.dev ## Check style, formatting, types and the direction of imports
 	$(VENV) -m ruff check .
 	$(VENV) -m ruff format --check .
 	$(VENV) -m mypy
+	.venv/bin/lint-imports --no-cache
 
 bench-gpu: .venv-bench/.peers ## Measure the GPU engine against flash-kmeans. Needs a GPU, and installs CUDA
 	@$(BENCH) -m pip install --quiet --editable '.[gpu]' flash-kmeans==0.3.1

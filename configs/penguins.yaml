@@ -1,9 +1,11 @@
-# The Palmer penguins: numbers, text and gaps in one table, with k chosen from the data.
+# The Palmer penguins: numbers, text and gaps in one table.
 input:
   path: ../data/penguins.csv
   exclude: [year]        # a number, but no measurement of the bird
   categorical: [island]
   keep: [sex]            # profiled per cluster, not clustered
   label: species
+kmeans:
+  k: 3
 output:
   dir: ../outputs/penguins

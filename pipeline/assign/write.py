@@ -8,9 +8,9 @@ import pyarrow as pa
 from pipeline.arrays import Floats, Ints, to_arrow
 from pipeline.assign.census import Census, take_census
 from pipeline.assign.labels import Labelled, Labeller
+from pipeline.assign.outliers import outlier_distances
+from pipeline.assign.tally import Tallier, Tally, texts_at
 from pipeline.engines.base import TableSink
-from pipeline.evaluate.outliers import outlier_distances
-from pipeline.evaluate.tally import Tallier, Tally, texts_at
 from pipeline.prepare.dataset import Dataset
 from pipeline.prepare.encode import Part
 

@@ -156,7 +156,7 @@ class KMeans(Section):
     max_iter: Count = Field(default=300, description="The most Lloyd iterations.")
     tol: ShareBelowOne = Field(
         default=1e-4,
-        description="Stop when an iteration lowers the training inertia by less than this share. "
+        description="Stop when the training inertia is estimated to be within this share of its final value. "
         "0 runs until no label changes.",
     )
     trace: bool = Field(default=False, description="Keep every iteration's distances for explain. For small inputs.")

@@ -1,24 +1,12 @@
 """Clusters against known classes."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from pipeline.arrays import Ints
-from pipeline.prepare.stage import Coded
+from pipeline.assign.tally import Pairs
 from pipeline.report import Confusion
-
-Pairs = Counter[tuple[int, str]]  # rows for each cluster and class
-
-
-def count_pairs(labels: Ints, classes: Coded) -> Pairs:
-    """Rows of unknown class are left out."""
-    known, width = classes.codes >= 0, len(classes.values)
-    counts = np.bincount(labels[known].astype(np.intp) * width + classes.codes[known])
-    return Counter(
-        {(at // width, classes.values[at % width]): int(counts[at]) for at in np.flatnonzero(counts).tolist()}
-    )
 
 
 @dataclass(frozen=True)

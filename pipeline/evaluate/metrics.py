@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.arrays import Floats, Ints
-from pipeline.kernels.measures import QUERIES, distance_sums, sum_scatter
-from pipeline.kernels.rows import padded
+from pipeline.kernels.measures import QUERIES, distance_sums
 from pipeline.kmeans.block import Block, Totals
 from pipeline.kmeans.sweep import Sweep, calinski_harabasz
 from pipeline.report import SweepPoint
@@ -71,13 +70,6 @@ def _scores(sums: Floats, labels: Ints, sizes: Ints) -> Floats:
     return scores
 
 
-def scatter(block: Block, labels: Ints, means: Floats) -> Floats:
-    """(2, k): per cluster, its rows' summed distances to its mean, and the sum of their squares."""
-    sums = np.zeros((2, len(means)))
-    sum_scatter(block.rows, padded(means), labels, sums)
-    return sums
-
-
 def variance_ratio(totals: Totals, scattered: Floats) -> float | None:
     """The Calinski-Harabasz index. Whole weights count as repeated rows."""
     if not totals.weights.any():
@@ -108,7 +100,7 @@ def describe_sweep(sweep: Sweep, rows: Block, inertia_unit: float) -> list[Sweep
         centroids = sweep.solutions[k].centroids
         labels, _, totals = rows.assign(centroids, once=True)
         labelings.append(labels)
-        indexes.append(davies_bouldin(totals, scatter(rows, labels, totals.means(centroids))))
+        indexes.append(davies_bouldin(totals, rows.scatter(labels, totals.means(centroids))))
     scores = silhouettes(rows.points(), labelings, whole=len(rows) == sweep.rows)
     return [
         SweepPoint(

@@ -24,7 +24,7 @@ def warnings_for(data: Dataset, fit: Fit, assigned: Assigned) -> Iterator[str]:
     yield from _extreme_rows(assigned)
     if fit.k_reason in ("elbow", "square_root"):
         source = "the elbow of the inertia" if fit.k_reason == "elbow" else "about the square root of the rows"
-        yield f"The data shows no clear number of clusters, so k={assigned.k} is a convenience: {source}."
+        yield f"The Calinski-Harabasz index has no clear peak, so k={assigned.k} is a convenience: {source}."
     if not fit.descent.converged:
         yield "The centroids were still moving after kmeans.max_iter iterations."
 

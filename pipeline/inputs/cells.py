@@ -77,7 +77,7 @@ class NumberStyle:
 def spell_number(number: float) -> str:
     """A stored number as a cell. 1.234 gains a zero, so that it never passes for a thousand."""
     text = str(int(number)) if number.is_integer() and abs(number) < 2**64 else repr(number)
-    return text + "0" if "." in text and WRITTEN_WITH[","].match(text) else text
+    return text + "0" if text[-4:-3] == "." else text
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

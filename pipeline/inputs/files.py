@@ -24,6 +24,7 @@ FORMATS = {
     **dict.fromkeys([".xlsx", ".xlsm"], "xlsx"),
     ".npy": "npy",
 }
+LOCAL = fs.LocalFileSystem()
 WILDCARD = re.compile(r"[*?[]")
 FAULTS_OF_THE_INPUT = (None, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.EINVAL)
 
@@ -39,7 +40,7 @@ class InputFile:
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return resolve(self.location)[0]
+        return resolve(self.location)[0] if is_url(self.location) else LOCAL
 
     @property
     def compression(self) -> str | None:

@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -32,6 +33,12 @@ class Plan:
     verbatim: dict[str, pa.DataType]
     style: NumberStyle
     missing: tuple[float, ...]
+    # Tables like one that needed no converting need none either, which matters with many files or columns.
+    ready_schemas: list[pa.Schema] = field(default_factory=list)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [*(column.name for column in self.numbers), *self.verbatim]
 
 
 @dataclass(frozen=True)
@@ -54,12 +61,25 @@ class Piece:
         rows, plan = 0, self.plan
         with reading(self.reader.path):
             for stored in self.reader.read(self.part, self.request):
-                arrays = {column.name: self._numbers(stored, column, rows) for column in plan.numbers}
-                for name, wanted in plan.verbatim.items():
-                    values = self._stored(stored, name)
-                    arrays[name] = values if values.type == wanted else values.cast(wanted)
-                yield with_notes(pa.table(arrays), notes_of(stored)) if arrays else stored
+                if stored.schema in plan.ready_schemas:
+                    yield stored.select(plan.names)
+                else:
+                    yield self._converted(stored, rows)
                 rows += len(stored)
+
+    def _converted(self, stored: pa.Table, first_row: int) -> pa.Table:
+        plan = self.plan
+        arrays = {column.name: self._numbers(stored, column, first_row) for column in plan.numbers}
+        for name, wanted in plan.verbatim.items():
+            values = self._stored(stored, name)
+            arrays[name] = values if values.type == wanted else values.cast(wanted)
+        if not arrays:
+            return stored
+        table = pa.table(arrays)
+        is_plain = not plan.missing and all(column.kind is Kind.NUMBER for column in plan.numbers)
+        if is_plain and not plan.ready_schemas and _types(table) == _types(stored):
+            plan.ready_schemas.append(stored.schema)
+        return with_notes(table, notes_of(stored))
 
     def _stored(self, stored: pa.Table, name: str) -> pa.ChunkedArray:
         if name in self.spelling:
@@ -177,6 +197,10 @@ def frame_source(frame: Any, settings: Input | None = None) -> Source:
     with reading("the table"):
         reader = FrameReader(frame)
     return Source([], [reader], settings or Input.model_construct(path=()), [])
+
+
+def _types(table: pa.Table) -> dict[str, pa.DataType]:
+    return dict(zip(table.column_names, table.schema.types, strict=True))
 
 
 def _for_each(files: Sequence[InputFile], function: Callable[[InputFile], T]) -> list[T]:

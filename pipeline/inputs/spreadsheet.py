@@ -1,7 +1,7 @@
 """A sheet has the same titles, notes and numbers typed as text as a CSV file, so it is read as one."""
 
-import csv
 import io
+import re
 
 from pipeline.config.settings import Input
 from pipeline.errors import Problem, SettingsError
@@ -10,6 +10,8 @@ from pipeline.inputs.columns import match_column
 from pipeline.inputs.delimited import DelimitedReader
 from pipeline.inputs.files import InputFile
 from pipeline.inputs.text import Text
+
+NEEDS_QUOTES = re.compile(r'[\t\r\n"]')
 
 
 def read_sheet(file: InputFile, settings: Input) -> DelimitedReader:
@@ -34,9 +36,8 @@ def read_sheet(file: InputFile, settings: Input) -> DelimitedReader:
         raise ValueError(f"its first sheet, {name!r}, holds no table. Set input.sheet to one of {others}")
 
     margin = min((next((index for index, cell in enumerate(row) if cell != ""), len(row)) for row in rows), default=0)
-    content = io.StringIO()
-    csv.writer(content, delimiter="\t").writerows(map(_spelled, row[margin:]) for row in rows)
-    text = Text(file, content=content.getvalue().encode())
+    content = "".join("\t".join(map(_spelled, row[margin:])) + "\n" for row in rows)
+    text = Text(file, content=content.encode())
     reader = DelimitedReader(text, settings.model_copy(update={"delimiter": "\t"}))
     if others and not settings.sheet:
         reader.notes.insert(0, f"read the sheet {name!r}. Set input.sheet to read another: {others}")
@@ -44,4 +45,7 @@ def read_sheet(file: InputFile, settings: Input) -> DelimitedReader:
 
 
 def _spelled(cell: object) -> str:
-    return spell_number(cell) if isinstance(cell, float) else str(getattr(cell, "value", cell))  # #DIV/0! has a value
+    if type(cell) is float:
+        return spell_number(cell)
+    text = str(getattr(cell, "value", cell))  # #DIV/0! has a value
+    return '"' + text.replace('"', '""') + '"' if NEEDS_QUOTES.search(text) else text

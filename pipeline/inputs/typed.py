@@ -147,7 +147,7 @@ class ParquetReader(TypedReader):
                 if not by_name:
                     yield self.select(table, names)
                 else:
-                    yield table if table.column_names == names else table.select(wanted).rename_columns(names)
+                    yield table if batch.schema.names == names else table.select(wanted).rename_columns(names)
 
 
 class FeatherReader(TypedReader):

@@ -7,17 +7,17 @@ import pyarrow.parquet as pq
 
 from pipeline.arrays import Floats
 from pipeline.assign.labels import Labelled
+from pipeline.assign.tally import texts_at
 from pipeline.config import load_config
 from pipeline.engines import Chunk
 from pipeline.errors import ConfigError, InputError
-from pipeline.evaluate.tally import texts_at
 from pipeline.inputs import Source, open_source
 from pipeline.jobs.common import labeller_of
+from pipeline.jobs.scoring import for_scoring
 from pipeline.model import Model
 from pipeline.prepare.encode import encode
 from pipeline.prepare.encoding import Encoding, Feature
 from pipeline.prepare.roles import layout_for
-from pipeline.prepare.scoring import for_scoring
 from pipeline.prepare.stage import Layout, Staged, stage
 from pipeline.publish.stored import CENTROIDS, read_model
 from pipeline.report import RunReport

@@ -15,13 +15,13 @@ from pipeline.evaluate.checks import run_checks
 from pipeline.evaluate.drift import drift_rows, measure_drift
 from pipeline.inputs import Source, open_source
 from pipeline.jobs import common
+from pipeline.jobs.scoring import for_scoring
 from pipeline.jobs.stages import Stages, peak_memory_bytes
 from pipeline.kmeans.block import Totals
 from pipeline.model import Model
 from pipeline.prepare.encode import encode
 from pipeline.prepare.reading import locating_rows, read_through, require_rows
 from pipeline.prepare.sampling import RowSample, SamplePile
-from pipeline.prepare.scoring import for_scoring
 from pipeline.prepare.stage import Layout, stage
 from pipeline.publish.stored import REPORT, find_run, read_model
 from pipeline.publish.tables import LabelsFile

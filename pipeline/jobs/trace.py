@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 
 from pipeline.arrays import Floats, Ints
 from pipeline.assign.labels import OWN_COLUMNS, unclashing
+from pipeline.assign.tally import texts_at
 from pipeline.assign.write import Assigned
-from pipeline.evaluate.tally import texts_at
 from pipeline.prepare.dataset import Dataset
 from pipeline.publish.stored import LABELS
 from pipeline.publish.tables import OTHER_CATEGORY
@@ -41,7 +41,7 @@ def trace_of(data: Dataset, assigned: Assigned, path: list[Floats], written: Fol
             continue
         to_each = [squared]
         if assigned.k <= MOST_DISTANCES:
-            to_each = [block.squared_distances(centroids, np.full_like(nearest, to)) for to in range(assigned.k)]
+            to_each = [block.assign(centroid[None], once=True).squared for centroid in centroids]
         shown = centroids if encoding.cosine else encoding.to_original(centroids)
         steps.append(
             TraceStep(

@@ -11,6 +11,7 @@ from pipeline.arrays import Floats, Ints
 from pipeline.kernels import nearest
 from pipeline.kernels.bounds import MAX_GROUPS, Bounds
 from pipeline.kernels.centroids import group_neighbours
+from pipeline.kernels.measures import sum_scatter
 from pipeline.kernels.rows import Rows, aligned_zeros, measure_lengths, padded, padded_width
 from pipeline.kernels.screen import STRIDE
 from pipeline.kernels.simd import OCTET
@@ -126,6 +127,12 @@ class Block:
         lengths = np.empty(len(self))
         measure_lengths(self.rows, lengths)
         return lengths
+
+    def scatter(self, labels: Ints, means: Floats) -> Floats:
+        """(2, k): per cluster, its rows' weighted distances to its mean, summed as they are and squared."""
+        sums = np.zeros((2, len(means)))
+        sum_scatter(self.rows, padded(means), labels, sums)
+        return sums
 
     def assign(self, centroids: Floats, rank: Ints | None = None, *, once: bool = False) -> Assignment:
         """Each row's nearest centroid. Ties go to the lowest `rank`, by default the first.

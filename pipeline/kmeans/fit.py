@@ -102,8 +102,8 @@ def _starting_centroids(training: Training, plan: Plan, k: int) -> Floats:
         return _exactly(k, seeding.plus_plus(sample, k, rng, rounds=32))
     else:
         start = search.start(k)
-    # Some work per cluster and a few full passes' worth. A small table can afford many times that.
-    effort = EFFORT[plan.search] * (1 + 3000 / (training.rows + 30))
+    # Some work per cluster, and a few full passes' worth. A small table can afford many times that for a small k.
+    effort = EFFORT[plan.search] * (1 + 3000 / (training.rows + 30) * min(20 / k, 1))
     budget = k * WORK_PER_CLUSTER + min(3 * pass_work(training.rows, training.width, k), 7 * k * WORK_PER_CLUSTER)
     return _exactly(k, search.evolve(start, effort * budget, effort * PATIENCE).centroids)
 

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from pipeline.prepare.carry import Carried
 from pipeline.prepare.encoding import Feature
 
 MAX_CATEGORIES = 10_000
+SHORT_TABLE = 4096
 WHOLE_AS_DECIMAL = re.compile(r"^(-?\d+)\.0+$")
 
 
@@ -94,6 +96,7 @@ class Staged:
 
 
 def stage(chunk: Chunk, layout: Layout) -> Staged:
+    chunk = chunk._replace(tables=tuple(_without_scraps(chunk.tables)))
     numbers = _matrix(chunk.tables, layout.slots)
     names = [name for name, slots in layout.slots.items() for _ in slots]
     single = np.array([pa.types.is_float32(kind) for kind in _value_types(chunk.tables[0], layout.slots)], bool)
@@ -133,6 +136,13 @@ def join(parts: Sequence[Staged]) -> Staged:
     return replace(parts[0], numbers=numbers, gapped=gapped, coded=coded, weight=weight)
 
 
+def _without_scraps(tables: Sequence[pa.Table]) -> Iterator[pa.Table]:
+    """Each column of each table costs a few Python calls. For short tables, Arrow's copy into one is cheaper."""
+    for _, run in groupby(tables, key=lambda table: (table.schema, len(table) < SHORT_TABLE)):
+        alike = list(run)
+        yield from [pa.concat_tables(alike).combine_chunks()] if len(alike[0]) < SHORT_TABLE else alike
+
+
 def _matrix(tables: Sequence[pa.Table], slots: Mapping[str, range]) -> Floats:
     batches = [batch for table in tables for batch in table.select(list(slots)).to_batches()] if slots else []
     types = {kind for table in tables for kind in _value_types(table, slots)}
@@ -156,7 +166,7 @@ def _copy(array: pa.Array, target: Floats) -> None:
     is_vector = isinstance(array, pa.FixedSizeListArray)
     values, valid = to_numpy(array.values.slice(array.offset * width, len(array) * width) if is_vector else array)
     rows = values.reshape(-1, width)
-    step = 128 if is_vector else len(rows) or 1  # Transposing a few rows at a time stays in cache.
+    step = 128 if width > 16 else len(rows) or 1  # Transposing a few rows at a time stays in cache.
     for first in range(0, len(rows), step):
         target[:, first : first + step] = rows[first : first + step].T
     if valid is not None:

@@ -9,8 +9,6 @@ import pyarrow as pa
 
 from pipeline.arrays import Floats, Ints, to_arrow, to_numpy
 from pipeline.assign.labels import Labelled
-from pipeline.evaluate.classes import Pairs, count_pairs
-from pipeline.evaluate.metrics import scatter
 from pipeline.kernels.measures import sum_by_label
 from pipeline.kernels.rows import aligned_zeros, padded_width
 from pipeline.prepare.encode import Part, original_values
@@ -19,6 +17,16 @@ from pipeline.prepare.split import SAMPLE_STREAM, dice
 from pipeline.prepare.stage import Coded
 
 LONGEST_TEXT = 80
+Pairs = Counter[tuple[int, str]]  # rows for each cluster and class
+
+
+def count_pairs(labels: Ints, classes: Coded) -> Pairs:
+    """Rows of unknown class are left out."""
+    known, width = classes.codes >= 0, len(classes.values)
+    counts = np.bincount(labels[known].astype(np.intp) * width + classes.codes[known])
+    return Counter(
+        {(at // width, classes.values[at % width]): int(counts[at]) for at in np.flatnonzero(counts).tolist()}
+    )
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,7 @@ class Tallier:
             codes, values = part.coded[self.label]
             classes = count_pairs(labels, Coded(codes[rows], values))
         return Tally(
-            scatter(section.block, labels, means),
+            section.block.scatter(labels, means),
             *self._original_sums(labelled),
             np.bincount(labels[outliers], minlength=k),
             float((squared[outliers] * (weights[outliers] if weights.size else 1)).sum()),
