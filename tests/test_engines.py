@@ -52,7 +52,8 @@ def awkward_table(folder, suffix):
 
 
 def use_small_partitions(monkeypatch):
-    monkeypatch.setattr("pipeline.prepare.reading.block_rows", lambda width: 1024)
+    for module in ("prepare.reading", "kmeans.fit"):
+        monkeypatch.setattr(f"pipeline.{module}.block_rows", lambda width: 1024)
     monkeypatch.setattr("pipeline.inputs.text.BLOCK_BYTES", 1 << 20)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.runtime import rtsys
 
 log = logging.getLogger(__name__)
@@ -19,8 +19,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def kernel(function: Function) -> Function:
     """An entry point from Python, compiled on its first call and cached on disk."""
     dispatcher = njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    with contextlib.suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
+    try:
         dispatcher._cache = _Cache(function)
+    except RuntimeError:  # No folder is writable, so each process compiles for itself.
+        dispatcher._cache = _NoCache()
     return cast(Function, dispatcher)
 
 
@@ -42,12 +44,19 @@ class _Cache(FunctionCache):  # type: ignore[misc]
         with contextlib.suppress(OSError):
             if compiled := self._load_overload(signature, context):
                 return compiled
-        _announce_compiling()
+        _announce("Compiling kernels for this CPU; later runs reuse them")
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with contextlib.suppress(OSError):  # A full cache folder costs time only.
             super().save_overload(signature, compiled)
+
+
+class _NoCache(NullCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> None:
+        _announce(
+            "Compiling kernels for this CPU. To keep them for later runs, set NUMBA_CACHE_DIR to a writable folder"
+        )
 
 
 @functools.cache
@@ -57,5 +66,6 @@ def _package_digest() -> bytes:
 
 
 @functools.cache
-def _announce_compiling() -> None:
-    log.info("Compiling kernels for this CPU; later runs reuse them")
+def _announce(message: str) -> None:
+    """Once per process."""
+    log.info(message)
