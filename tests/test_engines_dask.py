@@ -174,7 +174,7 @@ def test_losing_every_worker_and_starting_with_none(bench, cluster, monkeypatch,
     on_call(monkeypatch, BlockView, "totals", 1, cluster.kill_worker)
     for _ in range(2):
         with failing(bench, "has no workers"):
-            bench.run(blobs([500, 500]), kmeans__k=2, **cluster.settings)
+            bench.run(blobs([5000, 5000]), kmeans__k=2, **cluster.settings)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +194,7 @@ def test_a_scheduler_that_dies(bench, monkeypatch, impatient):
         cluster.resize(1)
         on_call(monkeypatch, BlockView, "totals", 1, cluster.scheduler.kill)
         with failing(bench, "the Dask scheduler at tcp://127.0.0.1"):
-            bench.run(blobs([500, 500]), kmeans__k=2, **cluster.settings)
+            bench.run(blobs([5000, 5000]), kmeans__k=2, **cluster.settings)
 
 
 def test_an_unreachable_scheduler(bench, impatient):
