@@ -7,7 +7,9 @@ import pytest
 import yaml
 from workbench import blobs, vectors
 
+from pipeline.config import load_config
 from pipeline.errors import ConfigError, InputError
+from pipeline.jobs.check import check
 
 
 def roles(run):
@@ -193,3 +195,51 @@ def test_init_prints_a_config_that_checks_and_runs(bench):
     assert not (bench.folder / "outputs").exists()
     assert bench.cli("check", "job.yaml", "--set", "input.keep=plam").returncode == 2
     assert bench.cli("run", "job.yaml").returncode == 0
+
+
+def test_numbers_that_are_not_measurements_are_told_from_those_that_are(bench):
+    rng = np.random.default_rng(0)
+    distinct = rng.permutation(40) * 997 + 1000
+    ids = dict.fromkeys(["patientid", "IDclient", "index", "Sr. No.", "CustomerNumber"], distinct)
+    ids |= {"user_id": [f"{value:,}" for value in distinct], "order_id": [f"{value * 1e9:.4E}" for value in distinct]}
+    features = {"lipid": distinct, "order_number": distinct % 5, "price": ["007", *rng.random(39)], "to_date": distinct}
+    table = pd.DataFrame(ids | features | {"order_date": 20240101 + distinct % 28})
+    run = bench.run(table.to_csv(index=False), kmeans__k=2)
+    assert roles(run) == dict.fromkeys(ids, "id") | dict.fromkeys(features, "feature") | {"order_date": "unused"}
+
+
+def test_ticks_and_blanks_are_a_feature_once_the_blanks_are_filled(bench):
+    table = pd.DataFrame({"tick": [1, None, 1] * 4, "x": [0, 5, 0] * 4})
+    assert bench.run(table, input__missing={"tick": 0}, kmeans__k=2).centroids["tick"].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"input__missing": "error"}, "line 3: column 'y' has a missing value"),
+        ({"input__missing": "drop", "kmeans__k": 3}, "only 2 row"),
+        ({"input__categorical": "y", "input__missing": {"y": 0}}, "it is a category"),
+    ],
+)
+def test_check_refuses_what_a_run_would(bench, settings, message):
+    with pytest.raises((InputError, ConfigError), match=message):
+        check(load_config(bench.config("x,y\n1.5,2\n4,\n9,7\n", **settings)))
+
+
+def test_a_kept_phone_number_stays_text(bench):
+    run = bench.run("phone,x\n+4917012345,1.5\n+4917054321,4\n", input__keep="phone", kmeans__k=2)
+    assert run.labels.phone.tolist() == ["+4917012345", "+4917054321"]
+
+
+@pytest.mark.parametrize("key", ["input__categorical", "input__label", "input__weight"])
+def test_lists_are_refused_where_one_value_is_needed(bench, key):
+    with pytest.raises((InputError, ConfigError), match="'tags' holds lists"):
+        bench.run(blobs([9, 9]).assign(tags=[[1, 2]] * 18), kmeans__k=2, **{key: "tags"})
+
+
+def test_a_batch_without_any_vector_is_imputed(bench):
+    table = blobs([9, 9]).assign(v=[[1.0, at % 2] for at in range(18)])
+    run = bench.run(table, kmeans__k=2)
+    scored = run.predict(table.assign(v=None))
+    assert scored.imputed.all()
+    assert scored.cluster.tolist() == run.labels.cluster.tolist()

@@ -339,3 +339,24 @@ def test_clean_text_needs_no_heavy_imports(tmp_path):
         print([name for name in ("pandas", "pyarrow.dataset", "pyarrow.compute") if name in sys.modules])
     """
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / "data.csv"], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("rule", [",-,-", "----,------,------"])
+def test_a_row_of_dashes_under_the_header_is_not_data(source_of, rule):
+    source = source_of(CLEAN.replace("\n", f"\n{rule}\n", 1))
+    assert read(source, ["amount"])["amount"] == AMOUNTS
+    assert "skipped 1 row" in source.notes[0]
+
+
+def test_lists_of_numbers_in_cells_are_vectors(source_of):
+    content = 'n,v\n1,"[0.5, -1e-3]"\n2,\n3,"[ 1.\n  2. ]"\n4,"[3,4]"\n5,[]\n6,"[7, 8]"\n'
+    assert read(source_of(content), ["v"])["v"] == [[0.5, -0.001], None, [1, 2], [3, 4], None, [7, 8]]
+    with pytest.raises(InputError, match="line 9, column 'v': 'x' is not a number"):
+        read(source_of(content + '7,"[1, x]"\n'), ["v"])
+    assert kinds(source_of("n,v\n1,[1 2 ... 8 9]\n2,[3 4 ... 6 7]\n")) == [Kind.NUMBER, Kind.TEXT]
+
+
+def test_a_column_with_too_many_words_among_its_numbers_is_noted(source_of):
+    source = source_of("a,b\n" + "".join(f"{at},{'<' * (at % 4 == 1)}{at}\n" for at in range(40)))
+    assert kinds(source) == [Kind.NUMBER, Kind.TEXT]
+    assert "such as '<1'" in source.notes[0]

@@ -34,6 +34,7 @@ def number_pattern(decimal: str, symbol: str = SYMBOL, thousands: str = "") -> s
 WRITTEN_WITH = {mark: re.compile(number_pattern(mark), re.ASCII) for mark in ".,"}
 PLAIN = re.compile(r"[-+]?\d*[.,]?\d+(?:[eE][-+]?\d+)?$", re.ASCII)
 ZERO_PADDED = re.compile(r"0\d+$")
+NUMBER_LIST = re.compile(r"\[\s*[-+.\d][-+.\deE,\snaNul]*\]$")  # as pandas, JSON and numpy write them
 WITH_UNIT = re.compile(r"-?[\d.,]+ ?[^\W\d]{1,8}$")
 DATE = re.compile(r"\d{1,4}([-/. ])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}\b|[A-Za-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d|\d{4}-\d\d$")
 
@@ -105,7 +106,8 @@ def describe(name: str, cells: Iterable[str], style: NumberStyle) -> Column:
         share = sum(counts[cell] for cell in fitting) / max(filled, 1)
         few_odd_values = distinct - len(fitting) <= min(5, len(fitting))
         if share >= 0.85 or (fitting and few_odd_values and (kind is Kind.NUMBER or share > 0.6)):
-            return Column(name, kind, zero_padded=any(ZERO_PADDED.match(cell.strip()) for cell in fitting))
+            is_padded = any(ZERO_PADDED.match(cell.strip()) for cell in fitting)
+            return Column(name, kind, zero_padded=is_padded and not decimal_mark(fitting))
     return Column(name, Kind.TEXT if filled else Kind.EMPTY)
 
 
@@ -127,8 +129,11 @@ def _style(cells: Sequence[str], style: NumberStyle) -> NumberStyle:
     return replace(style, symbol=re.escape(symbols[0][0]) if symbols else "", plain=plain)
 
 
-def note_on_units(name: str, cells: Sequence[str]) -> list[str]:
-    """Cells such as "12 kg" are text, which would surprise whoever typed them."""
+def note_on_text(name: str, cells: Sequence[str]) -> list[str]:
+    """Cells such as "12 kg", or many such as "<5", make a column text, which would surprise whoever typed them."""
+    others = [cell for cell in cells if not PLAIN.match(cell)]
+    if 0 < 2 * len(others) < len(cells):
+        return [f"column {name!r} is text, because many of its cells are not numbers, such as {others[0][:60]!r}"]
     with_unit = [cell for cell in cells if WITH_UNIT.match(cell)]
     if 2 * len(with_unit) <= len(cells):
         return []

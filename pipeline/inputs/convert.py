@@ -62,7 +62,8 @@ def to_numbers(values: pa.Array, column: Column, style: NumberStyle, missing: Se
     if plain_type(values.type) != values.type:
         values = values.cast(plain_type(values.type))
     if column.kind is Kind.VECTOR:
-        return _to_vectors(values, column.width, missing)
+        lists = _parse_lists(values.cast(pa.string()), style) if is_text(values.type) else values
+        return _to_vectors(lists, column.width, missing)
     if is_text(values.type):
         values = _parse(values.cast(pa.string()), column.kind, style)
     elif values.null_count == len(values) and not is_number(values.type) and not pa.types.is_boolean(values.type):
@@ -110,6 +111,19 @@ def _to_vectors(values: pa.Array, width: int, missing: Sequence[float]) -> pa.Ar
     if flat.null_count:
         flat = pc.coalesce(flat, to_arrow(np.array([np.nan])).cast(flat.type)[0])
     return pa.FixedSizeListArray.from_arrays(flat, width, mask=values.is_null() if values.null_count else None)
+
+
+def _parse_lists(cells: pa.Array, style: NumberStyle) -> pa.Array:
+    """Cells such as [0.1, 0.2], which is how embeddings end up in a CSV file."""
+    import pyarrow.compute as pc
+
+    text, gaps = pc.utf8_lower(pc.utf8_trim(cells, "[] \t\r\n")), from_strings(sorted(style.missing))
+    lists = pc.ascii_split_whitespace(pc.replace_substring(null_where(pc.is_in(text, gaps), text), ",", " "))
+    try:
+        numbers = _parse(lists.values, Kind.NUMBER, replace(style, decimal=".", symbol="", plain=True))
+    except CellError as error:
+        raise CellError(pc.list_parent_indices(lists)[error.row].as_py(), error.message) from None
+    return pa.ListArray.from_arrays(lists.offsets, numbers, mask=lists.is_null())
 
 
 def _parse(cells: pa.Array, kind: Kind, style: NumberStyle) -> pa.Array:

@@ -8,13 +8,15 @@ import pyarrow.csv as arrow_csv
 
 from pipeline.config.settings import Input
 from pipeline.errors import InputError, Problem, SettingsError
-from pipeline.inputs.columns import Kind, check_column_count, usable_names
+from pipeline.inputs.cells import NUMBER_LIST
+from pipeline.inputs.columns import Column, Kind, check_column_count, usable_names
 from pipeline.inputs.dialect import Dialect, Record, usual_width
 from pipeline.inputs.layout import UNCLEAR_HEADER, Shape, find_footer, find_header
 from pipeline.inputs.nulls import empty_as_null
 from pipeline.inputs.reader import Part, Request, with_notes
 from pipeline.inputs.text import MAX_LINE, SAMPLE_BYTES, TOO_LONG, Block, Text, count_lines, line_start
 from pipeline.inputs.textual import TextReader
+from pipeline.inputs.typed import describe_lists
 
 Types = dict[str, pa.DataType]
 
@@ -58,6 +60,9 @@ class DelimitedReader(TextReader):
         names = [top.cells[0].removeprefix("# "), *top.cells[1:]]
         if below and len(below[0].cells) != len(names) != (width := usual_width(below)):
             names = self._fit_header(top, [row.cells for row in below if len(row.cells) == width])
+        if below and not "".join(below[0].filled).strip("-"):  # a rule under the names, or a row of no units
+            self.notes += _skipped(below[:1], "above")
+            top = below[0]
         return usable_names(names), top.line + top.lines
 
     def _fit_header(self, header: Record, body: list[list[str]]) -> list[str]:
@@ -72,6 +77,13 @@ class DelimitedReader(TextReader):
             f"{self.text.place(0, header.line)}: the header has {len(names)} cell(s), but the rows below "
             f"have {width} when split at {delimiter!r}. Check input.delimiter. {UNCLEAR_HEADER}."
         )
+
+    def describe(self, name: str, cells: Sequence[str]) -> Column:
+        whole = (cell for cell in cells if NUMBER_LIST.match(cell) and "..." not in cell)  # numpy shortens long ones
+        lengths = [len(cell[1:-1].replace(",", " ").split()) for cell in whole]
+        if 2 * len(lengths) > len(cells) and (column := describe_lists(name, lengths)).width > 1:
+            return column
+        return super().describe(name, cells)
 
     def stored_type(self, name: str) -> pa.DataType:
         return pa.string()

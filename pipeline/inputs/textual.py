@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 
 from pipeline.config.settings import Input
-from pipeline.inputs.cells import NumberStyle, describe, note_on_units, number_styles
+from pipeline.inputs.cells import NumberStyle, describe, note_on_text, number_styles
 from pipeline.inputs.columns import Column, Kind
 from pipeline.inputs.reader import Part, Reader, Request
 from pipeline.inputs.text import Block, Text
@@ -43,7 +43,7 @@ class TextReader(Reader):
             if self.columns[name].kind is Kind.NUMBER:
                 numbers[name] = cells
             elif self.columns[name].kind is Kind.TEXT:
-                self.notes += note_on_units(name, cells)
+                self.notes += note_on_text(name, cells)
         self.styles |= number_styles(numbers, self.base_style, self.styles.values())
 
     def describe(self, name: str, cells: Sequence[str]) -> Column:

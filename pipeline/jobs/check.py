@@ -1,9 +1,13 @@
 """`check`: would this config run on this data, and what would become of each column?"""
 
 from pipeline.config import LoadedConfig
+from pipeline.errors import InputError
 from pipeline.inputs import open_source
 from pipeline.jobs.clustering import require_centroid_width
 from pipeline.jobs.glance import glance
+from pipeline.prepare.encode import sort_out_gaps
+from pipeline.prepare.encoding import Feature
+from pipeline.prepare.reading import locating_rows
 
 
 def check(settings: LoadedConfig) -> list[str]:
@@ -13,6 +17,16 @@ def check(settings: LoadedConfig) -> list[str]:
         roles, rows, is_whole = glance(source, config)
         if isinstance(config.kmeans.init, tuple):
             require_centroid_width(config.kmeans.init, {name: len(rows.slots.get(name, ())) for name in roles.features})
+        for name, rule in roles.missing.items():  # A number cannot fill every kind of gap.
+            Feature(name, "category" if name in roles.categorical else "number", (), log=name in roles.log).with_rule(
+                rule
+            )
+    with locating_rows(source):
+        kept = int(sort_out_gaps(rows, roles.missing)[0].sum())
+    if is_whole and isinstance(k := config.kmeans.choices, int) and k > kept:
+        raise InputError(
+            f"k is {k}, but the input has only {kept} row(s) to cluster. Lower kmeans.k, or set it to auto."
+        )
     width = min(max(map(len, roles.uses)), 40)
     seen = f"{'all' if is_whole else 'the first'} {len(rows):,} rows"
     return [

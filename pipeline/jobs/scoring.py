@@ -48,6 +48,8 @@ def _find(feature: Feature, source: Source) -> str:
         hint = did_you_mean(feature.name, source.columns)
         raise InputError(f"the input has no column {feature.name!r}, which is a feature of the model.{hint}")
     column = source.columns[name]
+    if column.kind is Kind.EMPTY and feature.kind == "vector":  # With no list to show its width, it takes the model's.
+        column = source.columns[name] = replace(column, kind=Kind.VECTOR, width=feature.width)
     if feature.kind != "category" and (
         column.width != feature.width or (column.kind is Kind.VECTOR) != (feature.kind == "vector")
     ):

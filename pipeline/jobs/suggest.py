@@ -14,11 +14,11 @@ from pipeline.jobs.glance import glance
 from pipeline.locations import is_url, redact
 from pipeline.prepare.carry import peek
 from pipeline.prepare.fitting import MAX_ONE_HOT
-from pipeline.prepare.roles import words_of
+from pipeline.prepare.names import words_of
 
 SKEWED = 2.0
 CALENDAR = {"year", "yr", "quarter", "month", "week", "weekday", "dow", "day", "hour", "minute", "date"}
-CODES = {"code", "zip", "zipcode", "postcode", "postal", "phone", "type", "class", "category", "region", "no", "key"}
+CODES = {"code", "zip", "zipcode", "postcode", "postal", "phone", "type", "class", "category", "region", "key"}
 TAIL = """\
 kmeans:
   k: auto  # or a number, or a range such as {min: 2, max: 60}
@@ -64,7 +64,8 @@ def _present(values: Floats) -> Floats:
 def _looks_coded(name: str, values: Floats) -> bool:
     is_whole = len(values) and not (values % 1).any()
     is_year = is_whole and values.min() >= 1900 and values.max() <= 2100
-    return bool(is_year or (is_whole and words_of(name) & (CALENDAR | CODES)))
+    is_numbered = "no" in words_of(name) and name.lower().rstrip(".").endswith("no")  # not NO2, nor no_of_visits
+    return bool(is_year or (is_whole and (is_numbered or words_of(name) & (CALENDAR | CODES))))
 
 
 def _is_skewed(values: Floats) -> bool:

@@ -10,7 +10,7 @@ from pipeline.inputs import Column, Kind, Source
 
 PEEK_ROWS = 2000
 PLAIN_INTEGER = re.compile(r"0|-?[1-9]\d{0,18}", re.ASCII)
-TOO_LONG_FOR_A_FLOAT = re.compile(r"-?\d{16,}")
+SPOILT_BY_A_FLOAT = re.compile(r"-?\d{16,}|\+\d{7,}")  # very long numbers, and phone numbers
 
 
 class NotAllIntegers(Exception):
@@ -59,5 +59,5 @@ def carry(column: Column, first: list[object], *, may_be_integer: bool, is_measu
         return Carried(column.name)
     if may_be_integer and all(map(PLAIN_INTEGER.fullmatch, texts)):
         return Carried(column.name, "integer")
-    is_number = is_measure and not any(map(TOO_LONG_FOR_A_FLOAT.fullmatch, texts))
+    is_number = is_measure and not any(map(SPOILT_BY_A_FLOAT.fullmatch, texts))
     return Carried(column.name, "number" if is_number else "stored")

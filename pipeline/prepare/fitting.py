@@ -26,9 +26,13 @@ def settle_features(roles: Roles, slots: dict[str, range], seen: Survey, rows: i
     for name in (name for name in roles.features if name in roles.tentative):
         span = slots[name]
         start = seen.counter_start[span.start]
+        fill = roles.missing[name]  # A column of ticks and blanks varies once the blanks are 0.
+        varies_once_filled = (
+            not isinstance(fill, str) and seen.missing[name] and fill != seen.numbers.lowest[span.start]
+        )
         if not seen.numbers.weight[span].any():
             ruled_out[name] = Use("unused", "empty")
-        elif all(is_constant(seen, slot) for slot in span):
+        elif all(is_constant(seen, slot) for slot in span) and not varies_once_filled:
             ruled_out[name] = Use("unused", "constant")
         elif len(span) == 1 and 0 <= start < TIMESTAMP and rows >= (5 if start <= 1 else 20):
             counters[name] = int(start)

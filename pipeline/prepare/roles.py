@@ -1,6 +1,5 @@
 """What each column is for, as far as the config and the columns' names and kinds can tell."""
 
-import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
@@ -10,14 +9,12 @@ from pipeline.errors import InputError, Problem, SettingsError, did_you_mean
 from pipeline.inputs import Column, Kind, Source, match_column
 from pipeline.inputs.cells import NumberStyle
 from pipeline.prepare.carry import carry, peek
+from pipeline.prepare.names import PANDAS_INDEX, are_compact_dates, is_id_name, is_identifier, is_telling
 from pipeline.prepare.stage import Layout
 
 Role = Literal["feature", "id", "keep", "label", "weight", "unused"]
 NUMERIC = (Kind.NUMBER, Kind.BOOLEAN, Kind.VECTOR)
 UNUSED = {Kind.TEXT: "text", Kind.DATE: "date or time", Kind.EMPTY: "empty", Kind.OTHER: "nested or binary values"}
-WORDS = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-RUN_TOGETHER_ID = re.compile(r"(user|cust|customer|client|account|order|product|item|row|record|member|session)id")
-FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?", re.IGNORECASE)
 
 
 class Use(NamedTuple):
@@ -72,6 +69,9 @@ def assign_roles(source: Source, config: Config) -> Roles:
         if name not in categorical and source.columns[name].kind in (Kind.DATE, Kind.OTHER):
             kind = UNUSED[source.columns[name].kind]
             finder.problems.append(Problem("input.features", f"{name!r} holds {kind}, not numbers. Leave it out."))
+    for name in (name for name, use in uses.items() if use.role == "weight"):
+        if source.columns[name].kind is Kind.VECTOR:
+            finder.problems.append(Problem("input.weight", f"{name!r} holds lists, not one number for each row."))
     if finder.problems:
         raise SettingsError(*finder.problems)
 
@@ -127,29 +127,19 @@ def missing_rules(given: Input, finder: ColumnFinder) -> dict[str, MissingRule |
 
 def guess_uses(source: Source, columns: list[Column]) -> dict[str, Use]:
     """What `features: auto` makes of each column, before it has seen every row."""
-    first = peek(source, [c.name for c in columns if c.kind is Kind.NUMBER and _is_id_name(c.name)])
-    uses = {}
-    for column in columns:
-        name, kind = column.name, column.kind
-        is_whole = name in first and not any(FRACTION.fullmatch(str(value)) for value in first[name])
-        if is_whole or (kind is Kind.TEXT and _is_id_name(name)):
-            uses[name] = Use("id", "an unnamed index" if name.startswith("Unnamed: ") else "named as an identifier")
-        elif column.zero_padded:
-            uses[name] = Use("id", "a code with leading zeros")
-        else:
-            uses[name] = Use("feature", kind.value) if kind in NUMERIC else Use("unused", UNUSED[kind])
-    return uses
+    first = peek(source, [c.name for c in columns if c.kind is Kind.NUMBER and is_telling(c.name)])
+    return {c.name: _guess_use(c, [str(value).strip() for value in first.get(c.name, [])]) for c in columns}
 
 
-def words_of(name: str) -> set[str]:
-    """Such as customer and id, in `CustomerID`."""
-    return {word.lower() for word in WORDS.findall(name)}
-
-
-def _is_id_name(name: str) -> bool:
-    words = words_of(name)
-    is_index = re.fullmatch(r"Unnamed: 0(\.\d+)?", name)
-    return bool(is_index or words & {"id", "ids", "uid", "uuid", "guid"} or any(map(RUN_TOGETHER_ID.fullmatch, words)))
+def _guess_use(column: Column, first: list[str]) -> Use:
+    name, kind = column.name, column.kind
+    if kind in (Kind.NUMBER, Kind.TEXT) and is_identifier(name, first):
+        return Use("id", "an unnamed index" if PANDAS_INDEX.fullmatch(name) else "named as an identifier")
+    if column.zero_padded:
+        return Use("id", "a code with leading zeros")
+    if are_compact_dates(first):
+        return Use("unused", UNUSED[Kind.DATE])
+    return Use("feature", kind.value) if kind in NUMERIC else Use("unused", UNUSED[kind])
 
 
 def nothing_to_cluster(uses: dict[str, Use]) -> InputError:
@@ -172,7 +162,7 @@ def layout_for(source: Source, roles: Roles, given: Input, not_integers: Collect
             source.columns[name],
             first.get(name, []),
             may_be_integer=name not in not_integers,
-            is_measure=roles.uses[name].role == "keep" and not _is_id_name(name),
+            is_measure=roles.uses[name].role == "keep" and not is_id_name(name),
         )
         for name in copied
     )

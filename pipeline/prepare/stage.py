@@ -179,6 +179,8 @@ def _code(chunk: Chunk, name: str, gap_words: frozenset[str]) -> Coded:
     index: dict[str, int] = {}
     codes = []
     for array in (array for table in chunk.tables for array in table[name].chunks if len(array)):
+        if pa.types.is_nested(array.type):
+            raise InputError(f"column {name!r} holds lists or nested values, so it cannot be a category or a label.")
         encoded = array.dictionary_encode()
         require_few_values(name, max(len(index), len(encoded.dictionary)))
         texts = map(_category, encoded.dictionary.to_pylist())

@@ -1,0 +1,53 @@
+"""Numbers that are not measurements, as far as a column's name and first values give them away."""
+
+import re
+from collections.abc import Sequence
+
+WORDS = re.compile(r"ID(?=[a-z]{2})|[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+# Only after one of these does a run-together "id" count: humid, lipid and prepaid are no identifiers.
+THING = (
+    "(account|acct|app|book|case|client|company|cust|customer|device|emp|employee|event|game|geo|invoice|item|loan"
+    "|member|movie|object|order|patient|person|player|policy|product|record|respondent|row|sample|session|shop|site"
+    "|station|store|student|subject|ticket|track|transaction|trip|user|vendor|visitor)"
+)
+ID_WORD = re.compile(rf"ids?|uu?id|guid|{THING}id")
+PANDAS_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
+SERIAL = re.compile(rf"index|idx|row|rownames|no|nr|#|({THING}|s|sl|sr|serial)(no|nr|num|number|key|index)")
+DATE_WORDS = {"date", "dt", "datum", "dob"}
+COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?")
+FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?", re.IGNORECASE)
+GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
+
+
+def words_of(name: str) -> set[str]:
+    """Such as customer and id, in `CustomerID`."""
+    return {word.lower() for word in WORDS.findall(name)}
+
+
+def is_id_name(name: str) -> bool:
+    return bool(PANDAS_INDEX.fullmatch(name) or any(map(ID_WORD.fullmatch, words_of(name))))
+
+
+def is_telling(name: str) -> bool:
+    """Whether the column's first values are worth a look."""
+    return is_id_name(name) or _is_serial_name(name) or bool(words_of(name) & DATE_WORDS)
+
+
+def is_identifier(name: str, first: Sequence[str]) -> bool:
+    """`index` or `order_number` may also be a score or a count, but then its values repeat."""
+    is_serial = _is_serial_name(name) and len(set(first)) == len(first) >= 20
+    return (is_serial or is_id_name(name)) and not any(map(_is_fraction, first))
+
+
+def are_compact_dates(first: Sequence[str]) -> bool:
+    return bool(first) and all(map(COMPACT_DATE.fullmatch, first))
+
+
+def _is_fraction(value: str) -> bool:
+    """Spreadsheets write whole ids as 12,345 and 1.23457E+13."""
+    may_be = FRACTION.fullmatch(value) and not GROUPED.fullmatch(value)
+    return bool(may_be) and not float(value.replace(",", ".")).is_integer()
+
+
+def _is_serial_name(name: str) -> bool:
+    return bool(SERIAL.fullmatch(re.sub(r"[ ._-]", "", name.lower())))
