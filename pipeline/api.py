@@ -59,8 +59,12 @@ class Run:
 
     def predict(self, dataframe: "pd.DataFrame") -> "pd.DataFrame":
         """The columns of labels.parquet for these rows, on their index. Features are found by name."""
+        import pandas as pd
+
         from pipeline.jobs.predict import score
 
+        if not isinstance(dataframe, pd.DataFrame | pa.Table):
+            raise TypeError(f"predict takes a pandas DataFrame, not {type(dataframe).__name__}.")
         settings = config_for_prediction(self.report["config"], "dataframe", ["engine.name=local", "engine.scheduler="])
         given, sink = settings.config.input, _Collector()
         with open_engine(settings.config.engine) as engine:

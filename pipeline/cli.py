@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -159,8 +160,12 @@ def _reporting(as_json: bool = False) -> Iterator[None]:
 def _fail(message: str, exit_code: int, as_json: bool) -> NoReturn:
     print(f"Error: {printable(message)}", file=sys.stderr)
     if as_json:
-        _print_json({"status": "failed", "error": message.encode(errors="replace").decode()})
+        _print_failure(message)
     raise typer.Exit(exit_code)
+
+
+def _print_failure(message: str) -> None:
+    _print_json({"status": "failed", "error": message.encode(errors="replace").decode()})
 
 
 def _print_json(document: object) -> None:
@@ -182,16 +187,28 @@ def _stop(number: int, _frame: object) -> NoReturn:
     raise Stopped(number)
 
 
+def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
+    """Python discards what is raised in a finaliser or in a callback from C, and the compiler has many of both."""
+    if isinstance(stop := lost.exc_value, Stopped):
+        signal.signal(stop.signal, _stop)
+        threading.Timer(0.05, os.kill, (os.getpid(), stop.signal)).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # We use next to no BLAS, and its idle threads spin.
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _stop)
+    sys.unraisablehook = _stop_again
     try:
         app(prog_name="kmeans-pipeline")
         code = 0
     except SystemExit as end:
         code = end.code if isinstance(end.code, int) else 1
+        if "--json" in sys.argv and (usage_error := getattr(end.__context__, "format_message", None)):
+            _print_failure(usage_error())
     except Stopped as stop:
         code = 128 + stop.signal
     for stream in (sys.stdout, sys.stderr):

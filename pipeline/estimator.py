@@ -1,11 +1,13 @@
 """The pipeline's k-means for arrays, with scikit-learn's conventions and without depending on it."""
 
 import inspect
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any, Self
 
 import numpy as np
+from pydantic import ValidationError
 
 from pipeline.arrays import Floats, Ints
 from pipeline.config import settings
@@ -16,6 +18,13 @@ from pipeline.evaluate.metrics import distances
 from pipeline.kmeans.block import ALL_ONES, Block, Blocks, by_falling_size
 from pipeline.kmeans.fit import Plan, Training, fit
 from pipeline.kmeans.sizes import LARGEST, block_rows
+
+ALLOWED = {
+    "n_clusters": "a whole k from 1, 'auto' or a (min, max) tuple",
+    "search": "'auto', 'none' or 'thorough'",
+    "max_iter": "a whole number from 1",
+    "tol": "at least 0 and below 1",
+}
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -72,12 +81,24 @@ class KMeans:
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
         return self.fit(X, sample_weight=sample_weight).labels_
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: Any) -> Any:
         """The distance from each row to each centroid."""
         with _blocks(self._lined_up(X)) as blocks:
-            return np.concatenate(list(blocks.map(lambda block: distances(block.points(), self.cluster_centers_))))
+            table = np.concatenate(list(blocks.map(lambda block: distances(block.points(), self.cluster_centers_))))
+        if getattr(self, "_sklearn_output_config", {}).get("transform") != "pandas":
+            return table
+        import pandas as pd
 
-    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
+        return pd.DataFrame(table, X.index if isinstance(X, pd.DataFrame) else None, self.get_feature_names_out())
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        if transform not in (None, "default", "pandas"):
+            raise ValueError(f"transform must be 'default' or 'pandas', not {transform!r}.")
+        if transform:
+            self._sklearn_output_config = {"transform": transform}  # scikit-learn's clone copies this name.
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
@@ -86,6 +107,7 @@ class KMeans:
             return -sum(blocks.map(lambda block: block.assign(self.cluster_centers_, once=True).totals.inertia))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
+        self._require_fitted()
         return np.array([f"kmeans{cluster}" for cluster in range(len(self.cluster_centers_))], object)
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -114,19 +136,30 @@ class KMeans:
         k = dict(zip(("min", "max"), k, strict=True)) if isinstance(k, tuple) else k
         start = None if isinstance(self.init, str) else _as_points(self.init).astype(float)
         options = {"k": k, "search": self.search, "max_iter": self.max_iter, "tol": self.tol}
-        checked = settings.KMeans.model_validate(options)  # Its errors are ValueErrors.
+        try:
+            checked = settings.KMeans.model_validate(options)
+        except ValidationError as error:
+            name = str(error.errors()[0]["loc"][0])
+            name = "n_clusters" if name == "k" else name
+            raise ValueError(f"{name} must be {ALLOWED[name]}, not {getattr(self, name)!r}.") from None
         if start is None and self.init not in ("k-means++", "random"):
             raise ValueError(f"init must be 'k-means++', 'random' or an array of centroids, not {self.init!r}.")
         if start is not None and start.shape != (len(start) if k == "auto" else k, width):
             raise ValueError(f"init has the shape {start.shape}, but n_clusters is {k} and X has {width} features.")
+        if start is not None and not (np.abs(start) <= LARGEST).all():
+            raise ValueError(f"init contains NaN, infinity or a value beyond {LARGEST:g}.")
         state = self.random_state
         seed = int(state.randint(2**31)) if isinstance(state, np.random.RandomState) else int(state or 0)
         init = self.init if start is None else start
         return Plan(checked.choices, init, checked.search, checked.max_iter, checked.tol, seed)
 
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "cluster_centers_"):  # Whoever has imported scikit-learn catches its error.
+            error = getattr(sys.modules.get("sklearn.exceptions"), "NotFittedError", NotFittedError)
+            raise error("This KMeans is not fitted yet. Call fit first.")
+
     def _lined_up(self, X: Any) -> Floats:
-        if not hasattr(self, "cluster_centers_"):
-            raise NotFittedError("This KMeans is not fitted yet. Call fit first.")
+        self._require_fitted()
         names = _column_names(X)
         if names is not None and hasattr(self, "feature_names_in_"):
             if absent := [name for name in self.feature_names_in_ if name not in names]:
@@ -148,11 +181,16 @@ def _column_names(X: Any) -> list[str] | None:
 def _as_points(X: Any) -> Floats:
     if hasattr(X, "toarray"):
         raise TypeError("Sparse input is not supported. Pass X.toarray().")
-    points = np.asarray(X)
+    points = np.asarray(X.astype(float).filled(np.nan) if np.ma.is_masked(X) else X)
+    if points.dtype == object and hasattr(X, "iloc"):  # pandas' own missing value is no float
+        points = X.to_numpy(float, na_value=np.nan)
     if np.iscomplexobj(points):
         raise ValueError("Complex data not supported.")
-    if points.ndim != 2 or not points.size:
+    if points.ndim != 2:
         raise ValueError(f"Expected rows by features, but got the shape {points.shape}. Reshape your data.")
+    if not points.size:
+        lacking = "feature" if len(points) else "sample"
+        raise ValueError(f"Found 0 {lacking}(s) (shape={points.shape}) while a minimum of 1 is required.")
     return np.require(points, np.float32 if np.can_cast(points.dtype, np.float32) else np.float64, ["C", "A", "W"])
 
 

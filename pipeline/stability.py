@@ -19,15 +19,15 @@ Start = Literal["unchanged", "previous", "fresh"]
 
 
 def fit_after(
-    previous: Model, encoding: Encoding, training: Training, plan: Plan, *, search: bool
+    previous: Model, encoding: Encoding, training: Training, plan: Plan, *, search: bool, had_converged: bool
 ) -> tuple[Fit, Start]:
     """Refine the previous centroids and keep them, unless a fresh `search` does clearly better."""
     start = encoding.translate(previous.centroids, previous.encoding)
     if encoding == previous.encoding:
         totals = training.blocks.totals(start)
         if totals.inertia == previous.fitted.inertia and totals.weights.all():  # The very same training rows.
-            unchanged = Descent(Solution(start, totals, totals.inertia), [Step(totals.inertia, 0.0)], True, [start])
-            return Fit(unchanged, _reason(plan)), "unchanged"
+            solution, history = Solution(start, totals, totals.inertia), [Step(totals.inertia, 0.0)]
+            return Fit(Descent(solution, history, had_converged, [start]), _reason(plan)), "unchanged"
     start = np.where(np.isnan(start), (encoding.fill - encoding.offset) * encoding.factor, start)
     if distinct_rows(training, len(start)) < len(start):
         return fit(training, plan), "fresh"

@@ -221,3 +221,48 @@ def test_a_newer_format_is_refused(bench):
         path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 2}))
     result = bench.cli("predict", run.folder, "data.parquet", "--out", "scored")
     assert (result.returncode, "Upgrade" in result.stderr) == (2, True)
+
+
+def test_a_usage_error_is_json_too(bench):
+    result = bench.cli("predict", "run", "new.csv", "--json")
+    assert result.returncode == 2
+    assert json.loads(result.stdout) == {"status": "failed", "error": "Missing option '--out'."}
+
+
+def test_a_signal_that_lands_in_a_finaliser_still_stops_the_run():
+    script = """
+import signal, time
+from pipeline import cli
+
+class Finaliser:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+def app(prog_name):
+    Finaliser()
+    time.sleep(10)
+
+cli.app = app
+cli.main()
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)
+    assert (result.returncode, result.stderr) == (143, b"")
+
+
+def test_explain_needs_no_variable_that_only_named_the_output(bench):
+    config = bench.config_file(blobs([20, 20]), kmeans__k=2, out="${SEGMENTS_OUT}")
+    assert bench.cli("run", config, env={**os.environ, "SEGMENTS_OUT": "nightly"}).returncode == 0
+    assert "Row 3 is in cluster" in bench.cli("explain", "nightly/latest", "--row", 3).stdout
+
+
+def test_rows_without_an_id_are_named_by_number(bench):
+    table = blobs([4, 4]).assign(name=[None, "b"] * 4, kind="x")
+    run = bench.run(table, kmeans__k=2, input__id=["name"], input__label="kind")
+    assert "Most typical: row " in bench.cli("inspect", run.folder).stdout
+    assert bench.cli("explain", run.folder, "--row", 0).stdout.startswith("Row 0 is in")
+    assert bench.cli("explain", run.folder, "--row", 1).stdout.startswith("Row 1 (name b) is in")
+
+
+def test_predict_warns_of_a_feature_that_arrived_empty(bench):
+    run, new = bench.run(blobs([20, 20]), kmeans__k=2), bench.save(blobs([20]).assign(x1=np.nan), "new")
+    assert "No row has a value for x1." in bench.cli("predict", run.folder, new, "--out", "scored").stdout

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from workbench import blobs, vectors
 
+from pipeline.errors import ConfigError
 from pipeline.evaluate.drift import stability_index
 
 
@@ -138,3 +139,32 @@ def test_checks(bench, name, passes, fails):
         True,
         False,
     ]
+
+
+def test_raising_max_iter_finishes_a_fit_that_was_cut_short(bench):
+    table, settings = blobs([3000], width=3), {"kmeans__k": 7, "kmeans__search": "none"}
+    reports = [bench.run(table, kmeans__max_iter=limit, **settings).report for limit in (1, 1, 300)]
+    assert [report["converged"] for report in reports] == [False, False, True]
+    assert reports[2]["metrics"]["train"]["inertia"] < reports[0]["metrics"]["train"]["inertia"]
+
+
+def test_a_rerun_still_shows_how_k_was_chosen(bench):
+    first, second = (bench.run(blobs([60, 50, 40])).report for _ in range(2))
+    assert second["sweep"] == first["sweep"] != []
+
+
+def test_max_drift_fails_when_no_feature_is_left_to_compare(bench):
+    table, settings = blobs([60, 50]), {"kmeans__k": 2, "checks__max_drift": 0.25}
+    assert bench.run(table, **settings).passed
+    assert not bench.run(table.add_prefix("new_"), **settings).passed
+
+
+def test_a_baseline_must_exist_unless_it_is_the_configs_own_latest_run(bench):
+    table, settings = blobs([60, 50]), {"kmeans__k": 2, "output__keep_runs": 1}
+    with pytest.raises(ConfigError, match=r"checks\.baseline: .*golden"):
+        bench.run(table, checks__baseline=str(bench.folder / "golden"), **settings)
+    own = str(bench.config_file(table))
+    assert not bench.run(table, checks__baseline=own, checks__min_rows=1000, **settings).passed
+    first, second = (bench.run(table, checks__baseline=own, **settings).report for _ in range(2))
+    assert first["drift"] is None
+    assert second["drift"]["reference_run"] == first["run_id"]

@@ -74,12 +74,12 @@ class Labeller:
 
 
 def unclashing(names: Collection[str], ours: Collection[str]) -> list[str]:
-    """Input columns' names, with a suffix on those that clash with one of ours."""
-    taken, result = {*names, *ours}, []
+    """Input columns' names, with a suffix on those that clash with one of ours. To SQL, case makes no difference."""
+    taken, result = {name.lower() for name in (*names, *ours)}, []
     for name in names:
-        if name in ours:
-            while name in taken:
+        if name.lower() in ours:
+            while name.lower() in taken:
                 name += "_input"
-            taken.add(name)
+            taken.add(name.lower())
         result.append(name)
     return result

@@ -25,9 +25,15 @@ def run_checks(
         "max_reassigned": reassigned,
         "max_drift": drift["max"] if drift else None,
     }
+    incomparable = {"max_drift"} if drift and not drift["features"] and drift["clusters"] is None else set()
     checks = []
     for name, value in measured.items():
         if (limit := getattr(limits, name)) is not None:
-            passed = value is not None and value >= limit if name.startswith("min") else value is None or value <= limit
+            if name in incomparable:
+                value, passed = None, False
+            elif name.startswith("min"):
+                passed = value is not None and value >= limit
+            else:
+                passed = value is None or value <= limit
             checks.append(Check(name=name, limit=limit, value=value, passed=passed))
     return checks

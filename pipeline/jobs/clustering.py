@@ -38,8 +38,9 @@ def find_clusters(engine: Engine, data: Dataset, config: Config, lineage: Lineag
     training = Training(blocks, sum(blocks.map(len)), encoding.width)
     plan = _plan(config, data)
     start: Start = "fresh"
-    if lineage.parent:
-        found, start = fit_after(lineage.parent, encoding, training, plan, search=config.kmeans.init != "previous")
+    if lineage.parent and lineage.previous_report:
+        search, converged = config.kmeans.init != "previous", lineage.previous_report["converged"]
+        found, start = fit_after(lineage.parent, encoding, training, plan, search=search, had_converged=converged)
     else:
         found = fit(training, plan)
 

@@ -9,6 +9,7 @@ from pipeline.arrays import Floats
 from pipeline.assign.labels import Labelled
 from pipeline.assign.tally import texts_at
 from pipeline.config import load_config
+from pipeline.config.resolve import unset_variables
 from pipeline.engines import Chunk
 from pipeline.errors import ConfigError, InputError
 from pipeline.inputs import Source, open_source
@@ -29,7 +30,9 @@ from pipeline.views.walkthrough import Placement, Pull
 def explain_row(folder: Folder, report: RunReport, row: int) -> Placement:
     if not 0 <= row < report["rows"]["total"]:
         raise ConfigError(f"there is no row {row}: this run's rows are numbered 0 to {report['rows']['total'] - 1}.")
-    config = load_config({section: report["config"][section] for section in ("input", "output")}).config
+    output = report["config"]["output"]["dir"]  # Only to be skipped, so not worth asking for its variables.
+    output = folder.location if any(unset_variables(output)) else output
+    config = load_config({"input": report["config"]["input"], "output": {"dir": output}}).config
     source = open_source(config.input, skip=[config.output.dir])
     if source.fingerprint != report["input"]["fingerprint"]:
         raise InputError(
@@ -38,7 +41,8 @@ def explain_row(folder: Folder, report: RunReport, row: int) -> Placement:
         )
     model, roles = for_scoring(read_model(folder), report, source, config.input)
     staged = _read_row(source, layout_for(source, roles, config.input, not_integers=source.columns), row)
-    ids = [f"{name} {texts_at(staged.carried[name], np.array([0]))[0]}" for name in roles.named("id")]
+    own_ids = [name for name, column in report["columns"].items() if column["role"] == "id" and name in staged.carried]
+    ids = [f"{name} {text}" for name in own_ids if (text := texts_at(staged.carried[name], np.array([0]))[0])]
     name = f"Row {row} ({listed(ids, 3)})" if ids else f"Row {row}"
     labelled = labeller_of(model).label(encode(staged, model.encoding, np.zeros(1, bool)))[0]
     if not len(labelled.rows):

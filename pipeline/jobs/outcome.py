@@ -180,6 +180,8 @@ class Outcome:
         return columns
 
     def _sweep(self) -> list[SweepPoint]:
+        if self.clustering.start == "unchanged" and self.lineage.previous_report:
+            return self.lineage.previous_report["sweep"]
         if (sweep := self.clustering.fit.sweep) is None:
             return []
         train = self.assigned.sample[0]

@@ -15,6 +15,7 @@ from pipeline.evaluate.checks import run_checks
 from pipeline.evaluate.drift import drift_rows, measure_drift
 from pipeline.inputs import Source, open_source
 from pipeline.jobs import common
+from pipeline.jobs.lineage import find_baseline
 from pipeline.jobs.scoring import for_scoring
 from pipeline.jobs.stages import Stages, peak_memory_bytes
 from pipeline.kmeans.block import Totals
@@ -23,10 +24,11 @@ from pipeline.prepare.encode import encode
 from pipeline.prepare.reading import locating_rows, read_through, require_rows
 from pipeline.prepare.sampling import RowSample, SamplePile
 from pipeline.prepare.stage import Layout, stage
-from pipeline.publish.stored import REPORT, find_run, read_model
+from pipeline.publish.stored import REPORT, read_model
 from pipeline.publish.tables import LabelsFile
 from pipeline.report import FORMAT_VERSION, PredictionReport, RunReport, ScoredCluster, ScoredRows, to_json
 from pipeline.store import Folder, PredictionStore
+from pipeline.views.text import listed
 
 
 class Summary(NamedTuple):
@@ -91,7 +93,7 @@ def score(
 def predict(folder: Folder, run: RunReport, settings: LoadedConfig, out: str) -> tuple[PredictionReport, Folder]:
     config, store, stages = settings.config, PredictionStore(out), Stages("assign")
     model = read_model(folder)
-    baseline = read_model(find_run(config.checks.baseline)) if config.checks.baseline else None
+    baseline = read_model(pinned) if (pinned := find_baseline(config)) else None
     with settings.locating(), store.draft() as draft, open_engine(config.engine) as engine:
         source = open_source(config.input)
         with stages("assign", f"Labelling every row with one of {model.k:,} clusters"):
@@ -113,6 +115,7 @@ def _report(
     sizes, limits = scored.totals.counts, settings.config.checks
     kept, sample = int(sizes.sum()), scored.samples.joined()
     missing = common.missing_shares(scored.missing, model.encoding.names, scored.rows)
+    empty = [name for name, share in missing.items() if share == 1]
     if baseline:
         drift = common.sample_drift(baseline, sample, missing)
     else:
@@ -129,7 +132,7 @@ def _report(
         status="passed" if all(check["passed"] for check in checks) else "failed_checks",
         run_id=run_id,
         model_run=model.fitted.run_id,
-        warnings=[],
+        warnings=[f"No row has a value for {listed(empty)}."] if empty else [],
         checks=checks,
         config=settings.public,
         versions=common.versions(),

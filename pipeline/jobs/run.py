@@ -7,13 +7,12 @@ from pipeline.config import LoadedConfig
 from pipeline.engines import Engine, open_engine
 from pipeline.inputs import Source, open_source
 from pipeline.jobs.clustering import find_clusters
-from pipeline.jobs.lineage import read_lineage
+from pipeline.jobs.lineage import find_baseline, read_lineage
 from pipeline.jobs.outcome import Outcome
 from pipeline.jobs.stages import Stages
 from pipeline.prepare.dataset import prepare
 from pipeline.prepare.reading import load, locating_rows
 from pipeline.prepare.roles import assign_roles, keep_features
-from pipeline.publish.stored import find_run
 from pipeline.publish.tables import LabelsFile
 from pipeline.report import RunReport
 from pipeline.store import Draft, Folder, RunStore
@@ -33,8 +32,8 @@ def run(settings: LoadedConfig) -> Finished:
         source.check_unchanged()
         folder = store.publish(draft, passed=report["status"] == "passed")
     if isinstance(config.output.keep_runs, int):
-        baseline = config.checks.baseline
-        store.prune(config.output.keep_runs, spare=[find_run(baseline).location] if baseline else [])
+        baseline = find_baseline(config)
+        store.prune(config.output.keep_runs, spare=[baseline.location] if baseline else [])
     return Finished(report, folder)
 
 

@@ -60,6 +60,8 @@ def separation(report: RunReport) -> str:
 
 
 def convergence(report: RunReport) -> str:
+    if not report["n_iter"] and not report["converged"]:
+        return "Kept the previous run's centroids, which were still moving."
     if not report["n_iter"]:
         return "Converged from the start: each centroid was already the mean of its rows."
     ending = "Converged" if report["converged"] else "Stopped, still moving,"
@@ -104,7 +106,10 @@ def typical(report: RunReport, nearest: Sequence[TypicalRow]) -> str:
     """By their ids, or else their row numbers."""
     ids = (name for name, column in report["columns"].items() if column["role"] == "id")
     name = next(ids, None)
-    return f"{one_line(name or 'row', 30)} {listed([row['values'].get(name or '', row['row']) for row in nearest])}"
+    values = [row["values"].get(name or "", row["row"]) for row in nearest]
+    if None in values:
+        name, values = None, [row["row"] for row in nearest]
+    return f"{one_line(name or 'row', 30)} {listed(values)}"
 
 
 def left_out(report: RunReport) -> Iterator[str]:

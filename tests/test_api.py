@@ -1,0 +1,52 @@
+"""The Python entry points, as a notebook or a scikit-learn pipeline uses them."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+from workbench import blobs
+
+from pipeline import KMeans
+
+
+@pytest.mark.filterwarnings("ignore:Estimator KMeans does not inherit")
+def test_kmeans_passes_scikit_learns_checks():
+    check_estimator(KMeans(2), on_skip=None)
+
+
+def test_kmeans_gives_a_frame_when_a_pipeline_asks():
+    table = blobs([20, 20]).set_axis(range(100, 140))
+    model = clone(make_pipeline(StandardScaler(), KMeans(2)).set_output(transform="pandas")).fit(table)
+    distances = pickle.loads(pickle.dumps(model)).transform(table)
+    assert distances.index.equals(table.index)
+    assert distances.idxmin(axis=1).tolist() == [f"kmeans{label}" for label in model[-1].labels_]
+
+
+@pytest.mark.parametrize(
+    ("model", "rows", "message"),
+    [
+        (KMeans(0), [[1], [2]], "n_clusters must be"),
+        (KMeans(1, tol=-1), [[1], [2]], "tol must be"),
+        (KMeans(1, init=[[np.nan]]), [[1], [2]], "init contains NaN"),
+        (KMeans(1), np.ma.masked_equal([[1], [2]], 2), "X contains NaN"),
+        (KMeans(1), pd.DataFrame({"a": pd.array([1, None]), "b": [1.0, 2.0]}), "X contains NaN"),
+    ],
+)
+def test_kmeans_names_what_is_wrong(model, rows, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(rows)
+
+
+def test_predict_asks_for_a_frame(bench):
+    with pytest.raises(TypeError, match="DataFrame, not ndarray"):
+        bench.run(blobs([20, 20]), kmeans__k=2).predict(np.zeros((3, 2)))
+
+
+def test_names_that_differ_from_ours_only_in_case_get_the_suffix(bench):
+    run = bench.run(blobs([20, 20]).assign(Cluster="old"), kmeans__k=2, input__keep=["Cluster"])
+    assert run.labels.columns[:4].tolist() == ["row", "Cluster_input", "split", "cluster"]
