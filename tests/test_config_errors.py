@@ -49,6 +49,7 @@ def test_every_problem_is_listed_in_file_order_with_its_line():
         ("kmeans.k=65537", "at most 65,536"),
         ("kmeans.k.min=3", "kmeans.k.max: this setting is required"),
         ("kmeans.k={min:", "not valid YAML"),
+        ("kmeans.k.max=5000", "1,024 at most"),
         ("kmeans.k.min=9 kmeans.k.max=3", "min (9) is above max (3)"),
         ("kmeans.init=[[1,2],[3]]", "centroids differ in length"),
         ("kmeans.init=[[1],[nan]]", "finite"),

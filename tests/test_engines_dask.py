@@ -206,7 +206,7 @@ def test_an_unreachable_scheduler(bench, impatient):
 
 def test_the_missing_extra(bench, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with failing(bench, r"kmeans-pipeline\[dask\]"):
+    with failing(bench, r"pip install .*\[dask\]"):
         bench.run(blobs([50, 50]), engine__name="dask")
 
 

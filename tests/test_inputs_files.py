@@ -166,14 +166,15 @@ def test_hive_partitions_are_columns(tmp_path):
 @pytest.mark.parametrize("pattern", ["", "*", "**/*.parquet"])
 def test_searching_never_finds_outputs_or_hidden_files(tmp_path, pattern):
     root = tmp_path / "data [old]"
-    for name in ["a", "deep/b", ".hidden", "_temporary/c", "out/d", "scored/labels", "scored/centroids"]:
+    for name in ["a", "deep/b", ".hidden", "_temporary/c", "out/d", "deep/labels", "run/labels", "run/centroids"]:
         write(root / f"{name}.parquet", x=[1])
-    (root / "scored/report.json").write_text("{}")
+    for name in ["deep/report", "run/report", "run/model"]:
+        (root / f"{name}.json").write_text("{}")
     (root / "README.md").write_text("About the data")
     (root / "current.parquet").symlink_to("a.parquet")
     found = [file.path for file in opened(root / pattern, skip=[root / "out"]).files]
     assert found == [str(root / "a.parquet"), str(root / "deep/b.parquet")]
-    assert len(opened(root / "scored/labels.parquet", skip=[root]).files) == 1
+    assert len(opened(root / "run/labels.parquet", skip=[root]).files) == 1
 
 
 def test_one_table_in_two_formats_is_not_read_twice(tmp_path):

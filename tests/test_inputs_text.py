@@ -70,6 +70,7 @@ SAVED_AS = {
     "trailing separators": CLEAN.replace("\n", ",\n").replace("visits,", "visits"),
     "footer": CLEAN + "\nSource: our own books, 2024\nAll rights reserved\n",
     "padded footer": CLEAN + "Figures are rounded to cents,,\n",
+    "averages": CLEAN + "Average,410.9,339.7\n",
     "totals": CLEAN + "Total,1232.75,1019\n",
 }
 

@@ -78,7 +78,7 @@ def test_merging_follows_wards_rule(seed, k):
         (a, wa), (b, wb) = clusters[i], clusters.pop(j)
         clusters[i] = (a * wa + b * wb) / (wa + wb), wa + wb
     means = padded(means)
-    merge_cheapest(means, weights, np.ones(k), merges)
+    merge_cheapest(means, weights, np.tile(np.arange(k, dtype=np.int32), (k, 1)), np.ones(k), merges)
     np.testing.assert_allclose(means[weights >= 0, :3], [mean for mean, _ in clusters])
 
 

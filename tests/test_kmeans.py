@@ -100,6 +100,13 @@ def test_search_finds_forty_unequal_clusters(seed):
     assert naive.finds_every_cluster(KMeans(40, random_state=seed).fit(points).cluster_centers_, truth)
 
 
+def test_very_many_centroids_are_merged_as_well_by_their_near_neighbours(monkeypatch):
+    points = np.random.default_rng(0).random((9000, 3))
+    by_neighbours = KMeans(900).fit(points).inertia_
+    monkeypatch.setattr("pipeline.kmeans.search.MANY_CENTROIDS", 10_000)
+    assert by_neighbours == pytest.approx(KMeans(900).fit(points).inertia_, rel=0.01)
+
+
 def test_thorough_is_no_worse_than_auto_which_beats_none():
     points = np.random.default_rng(0).random((600, 2))
     none, auto, thorough = (KMeans(25, search=search).fit(points).inertia_ for search in ("none", "auto", "thorough"))

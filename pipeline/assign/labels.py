@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from pipeline.arrays import Floats, Ints, from_strings, to_arrow
 from pipeline.kmeans.block import Totals
+from pipeline.model import Model
 from pipeline.prepare.encode import Part, Section
 
 OWN_COLUMNS = ("row", "split", "cluster", "distance", "outlier", "imputed")
@@ -33,6 +34,11 @@ class Labeller:
     numbers: Ints
     outlier_distances: Floats  # by number
     cosine: bool
+
+    @classmethod
+    def of(cls, model: Model) -> "Labeller":
+        limits = np.array(model.fitted.outlier_distances)
+        return cls(model.centroids, np.arange(model.k, dtype=np.int32), limits, model.encoding.cosine)
 
     def label(self, part: Part) -> list[Labelled]:
         return [self._label(section) for section in part.sections]

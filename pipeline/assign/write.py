@@ -44,7 +44,7 @@ class Assigned:
 def assign(data: Dataset, centroids: Floats, numbers: Ints | None, sink: TableSink) -> Assigned:
     """Label every row. `numbers` gives each centroid's cluster number; without it they go by falling size."""
     census, numbers = take_census(data.parts, centroids, numbers)
-    sample = data.sample.encoded(data.encoding)
+    sample = data.encoded_sample
     nearest, squared, _ = sample.sections[0].block.assign(centroids, numbers)
     limits = outlier_distances(census.train, numbers[nearest], squared)
     labeller = Labeller(centroids, numbers, limits, data.encoding.cosine)

@@ -20,6 +20,7 @@ from pipeline.config.values import (
     Texts,
 )
 
+MAX_SWEPT = 1024
 MissingRule = Literal["impute", "drop", "error"]
 
 # The roles that a column cannot hold as well as the one named. Each lists only settings declared before it.
@@ -130,6 +131,8 @@ class KRange(Section):
     def _in_order(self) -> Self:
         if self.min > self.max:
             raise ValueError(f"min ({self.min}) is above max ({self.max}).")
+        if self.max - self.min >= MAX_SWEPT:
+            raise ValueError(f"every k in a range is tried, so it may hold {MAX_SWEPT:,} at most. Narrow it.")
         return self
 
 

@@ -1,6 +1,7 @@
 """Drift: how far a batch of rows lies from those that a model was fitted on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -17,6 +18,10 @@ NOISE_SIGMAS = 3.5  # chance alone exceeds the allowance about twice in 10,000
 
 def drift_rows(width: int) -> int:
     return min(max(500_000 // max(width, 1), 2000), 20_000)
+
+
+def missing_shares(missing: Counter[str], features: Iterable[str], rows: int) -> dict[str, float]:
+    return {name: missing[name] / rows for name in features if missing[name]}
 
 
 def histograms(rows: Staged, encoding: Encoding) -> Iterator[Histogram]:

@@ -22,7 +22,9 @@ def warnings_for(data: Dataset, fit: Fit, assigned: Assigned) -> Iterator[str]:
         )
     yield from _near_duplicates(data, assigned)
     yield from _extreme_rows(assigned)
-    if fit.k_reason in ("elbow", "square_root"):
+    if fit.k_reason == "elbow" and assigned.k == 1:
+        yield "All the training rows are alike, so there is one cluster."
+    elif fit.k_reason in ("elbow", "square_root"):
         source = "the elbow of the inertia" if fit.k_reason == "elbow" else "about the square root of the rows"
         yield f"The Calinski-Harabasz index has no clear peak, so k={assigned.k} is a convenience: {source}."
     if not fit.descent.converged:

@@ -25,6 +25,7 @@ FORMATS = {
     ".npy": "npy",
 }
 LOCAL = fs.LocalFileSystem()
+PREDICTION_FILES = {"report.json", "labels.parquet"}
 WILDCARD = re.compile(r"[*?[]")
 FAULTS_OF_THE_INPUT = (None, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.EINVAL)
 
@@ -134,8 +135,11 @@ def _walk(filesystem: fs.FileSystem, folder: str, pattern: list[str], ours: tupl
     if (real + "/").startswith(ours):
         return
     entries = filesystem.get_file_info(fs.FileSelector(folder or "/", allow_not_found=True))
-    if {"report.json", "labels.parquet"} <= {entry.base_name for entry in entries}:
-        return
+    names = {entry.base_name for entry in entries}
+    if names >= PREDICTION_FILES:
+        if "model.json" in names:  # a run
+            return
+        entries = [entry for entry in entries if entry.base_name not in PREDICTION_FILES]  # The rest are the user's.
     segment, *rest = pattern
     if segment == "**" and rest:
         yield from _walk(filesystem, folder, rest, ours)

@@ -11,7 +11,7 @@ from pipeline.inputs.columns import Kind
 from pipeline.inputs.dialect import Record, usual_width
 
 NOTE_START = re.compile(r"```|# |[*©]+ ?\w|\(\d+ rows|(sources?|notes?) |[^\W\d][\w ]*: ", re.IGNORECASE)
-TOTAL = re.compile(r"(grand |sub)?totale?s?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub)?totale?s?:?|sum(me)?:?|gesamt:?|average:?|mean:?", re.IGNORECASE)
 YEAR = re.compile(r"(19|20)\d\d")
 UNCLEAR_HEADER = "Set input.header_row to the line of the column names, or to 0 if there are none"
 

@@ -6,14 +6,13 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from pipeline.arrays import Floats
-from pipeline.assign.labels import Labelled
+from pipeline.assign.labels import Labelled, Labeller
 from pipeline.assign.tally import texts_at
 from pipeline.config import load_config
 from pipeline.config.resolve import unset_variables
 from pipeline.engines import Chunk
 from pipeline.errors import ConfigError, InputError
 from pipeline.inputs import Source, open_source
-from pipeline.jobs.common import labeller_of
 from pipeline.jobs.scoring import for_scoring
 from pipeline.model import Model
 from pipeline.prepare.encode import encode
@@ -44,7 +43,7 @@ def explain_row(folder: Folder, report: RunReport, row: int) -> Placement:
     own_ids = [name for name, column in report["columns"].items() if column["role"] == "id" and name in staged.carried]
     ids = [f"{name} {text}" for name in own_ids if (text := texts_at(staged.carried[name], np.array([0]))[0])]
     name = f"Row {row} ({listed(ids, 3)})" if ids else f"Row {row}"
-    labelled = labeller_of(model).label(encode(staged, model.encoding, np.zeros(1, bool)))[0]
+    labelled = Labeller.of(model).label(encode(staged, model.encoding, np.zeros(1, bool)))[0]
     if not len(labelled.rows):
         return Placement(name, [], [], [], [_why_dropped(staged, model.encoding)])
     return _placement(name, folder, model, staged, labelled)
@@ -86,7 +85,7 @@ def _placement(name: str, folder: Folder, model: Model, staged: Staged, labelled
     if len(rivals) == 2:
         margins = (errors[rivals[1]] - errors[own]) * encoding.inertia_unit
         pulls = sorted(_pulls(folder, encoding, staged, rivals, margins), key=lambda pull: -abs(pull.margin))
-    return Placement(name, rivals, labeller_of(model).distances(squared[rivals]).tolist(), pulls, remarks)
+    return Placement(name, rivals, Labeller.of(model).distances(squared[rivals]).tolist(), pulls, remarks)
 
 
 def _pulls(folder: Folder, encoding: Encoding, staged: Staged, rivals: list[int], margins: Floats) -> Iterator[Pull]:

@@ -11,13 +11,14 @@ from pipeline.config import LoadedConfig
 from pipeline.engines import Engine
 from pipeline.evaluate.checks import run_checks
 from pipeline.evaluate.classes import ConfusionTables
-from pipeline.evaluate.drift import drift_rows, histograms
+from pipeline.evaluate.drift import drift_rows, histograms, missing_shares
 from pipeline.evaluate.metrics import davies_bouldin, describe_sweep, variance_ratio
 from pipeline.evaluate.profiles import Profiler, ratio
+from pipeline.evaluate.sampled import labels_by, labels_in_order, sample_drift, sample_silhouette
 from pipeline.evaluate.warnings import warnings_for
-from pipeline.jobs import common
 from pipeline.jobs.clustering import Clustering
 from pipeline.jobs.lineage import Lineage, settings_digest
+from pipeline.jobs.provenance import input_summary, versions
 from pipeline.jobs.stages import Stages, peak_memory_bytes
 from pipeline.jobs.trace import trace_of, traced_path
 from pipeline.kmeans.block import Block
@@ -91,7 +92,7 @@ class Outcome:
 
     @cached_property
     def _missing_shares(self) -> dict[str, float]:
-        return common.missing_shares(self.data.survey.missing, self.data.roles.features, self.data.split.rows)
+        return missing_shares(self.data.survey.missing, self.data.roles.features, self.data.split.rows)
 
     def _fitted(self) -> Fitted:
         assigned, encoding = self.assigned, self.data.encoding
@@ -116,7 +117,7 @@ class Outcome:
     def _report(self, metrics: list[Metrics], stages: Stages) -> RunReport:
         data, fit, confusion, baseline = self.data, self.clustering.fit, self._confusion, self.lineage.baseline
         sizes, unit, stability = self.assigned.census.totals.counts, data.encoding.inertia_unit, self._stability()
-        drift = common.sample_drift(baseline, data.sample, self._missing_shares) if baseline else None
+        drift = sample_drift(baseline, data.sample, self._missing_shares) if baseline else None
         reassigned = None if stability is None else 1.0 if stability["reassigned"] is None else stability["reassigned"]
         limits = self.settings.config.checks
         checks = run_checks(limits, sizes, metrics[0]["silhouette"], self._missing_shares, reassigned, drift)
@@ -129,8 +130,8 @@ class Outcome:
             warnings=[*self._lost_ids(stability), *warnings_for(data, fit, self.assigned)],
             checks=checks,
             config=self.settings.public,
-            versions=common.versions(),
-            input=common.input_summary(self.loaded.source, self.loaded.notes),
+            versions=versions(),
+            input=input_summary(self.loaded.source, self.loaded.notes),
             rows=Rows(total=total, train=total - test, test=test, dropped=total - int(sizes.sum())),
             features=data.roles.features,
             columns=self._columns(),
@@ -160,7 +161,7 @@ class Outcome:
         metrics = Metrics(
             rows=rows,
             inertia=totals.inertia * self.data.encoding.inertia_unit if rows else None,
-            silhouette=common.sample_silhouette(self.data.sample, self.assigned.sample[split], rows),
+            silhouette=sample_silhouette(self.data.sample, self.assigned.sample[split], rows),
             davies_bouldin=davies_bouldin(totals, scattered),
             calinski_harabasz=variance_ratio(totals, scattered),
         )
@@ -192,8 +193,8 @@ class Outcome:
         if (previous := self.lineage.previous) is None:
             return None
         reassigned = None
-        if scored := common.labels_by(previous, self.data.sample):
-            now = common.labels_in_order(self.assigned.sample, len(self.data.sample))
+        if scored := labels_by(previous, self.data.sample):
+            now = labels_in_order(self.assigned.sample, len(self.data.sample))
             both = (now >= 0) & (scored[0] >= 0)
             reassigned = float((now != scored[0])[both].mean()) if both.any() else None
         matching = self.clustering.matching or Matching(self.assigned.labeller.numbers, [])

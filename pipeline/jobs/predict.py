@@ -7,15 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from pipeline.assign.labels import Labeller
 from pipeline.config import LoadedConfig
 from pipeline.config.settings import Input
 from pipeline.engines import Chunk, Engine, Partitions, open_engine
 from pipeline.engines.base import TableSink
 from pipeline.evaluate.checks import run_checks
-from pipeline.evaluate.drift import drift_rows, measure_drift
+from pipeline.evaluate.drift import drift_rows, measure_drift, missing_shares
+from pipeline.evaluate.sampled import sample_drift, sample_silhouette
 from pipeline.inputs import Source, open_source
-from pipeline.jobs import common
 from pipeline.jobs.lineage import find_baseline
+from pipeline.jobs.provenance import input_summary, versions
 from pipeline.jobs.scoring import for_scoring
 from pipeline.jobs.stages import Stages, peak_memory_bytes
 from pipeline.kmeans.block import Totals
@@ -67,7 +69,7 @@ def score(
 ) -> tuple[Model, Scored]:
     """Write each row's label to the sink. The model comes back with its features spelled as this source has them."""
     model, roles = for_scoring(model, run, source, given)
-    encoding, labeller, make_block = model.encoding, common.labeller_of(model), engine.make_block
+    encoding, labeller, make_block = model.encoding, Labeller.of(model), engine.make_block
     size = drift_rows(encoding.width)
 
     def label_all(chunks: Partitions[Chunk], layout: Layout) -> Scored:
@@ -114,17 +116,15 @@ def _report(
 ) -> PredictionReport:
     sizes, limits = scored.totals.counts, settings.config.checks
     kept, sample = int(sizes.sum()), scored.samples.joined()
-    missing = common.missing_shares(scored.missing, model.encoding.names, scored.rows)
+    missing = missing_shares(scored.missing, model.encoding.names, scored.rows)
     empty = [name for name, share in missing.items() if share == 1]
     if baseline:
-        drift = common.sample_drift(baseline, sample, missing)
+        drift = sample_drift(baseline, sample, missing)
     else:
         drift = measure_drift(model, sample.staged, sizes, scored.outliers / max(kept, 1), missing)
     silhouette = None
     if limits.min_silhouette is not None:
-        silhouette = common.sample_silhouette(
-            sample, common.labeller_of(model).label(sample.encoded(model.encoding))[0], kept
-        )
+        silhouette = sample_silhouette(sample, Labeller.of(model).label(sample.encoded(model.encoding))[0], kept)
     checks = run_checks(limits, sizes, silhouette, missing, None, drift)
     return PredictionReport(
         format_version=FORMAT_VERSION,
@@ -135,8 +135,8 @@ def _report(
         warnings=[f"No row has a value for {listed(empty)}."] if empty else [],
         checks=checks,
         config=settings.public,
-        versions=common.versions(),
-        input=common.input_summary(source, scored.notes),
+        versions=versions(),
+        input=input_summary(source, scored.notes),
         rows=ScoredRows(total=scored.rows, dropped=scored.rows - kept),
         features=model.encoding.names,
         k=model.k,

@@ -52,15 +52,15 @@ def sort_by(members: Ints, key: Floats) -> None:
 
 
 @kernel
-def merge_cheapest(centroids: Floats, weights: Floats, reluctance: Floats, merges: int) -> None:
+def merge_cheapest(centroids: Floats, weights: Floats, candidates: Ints, reluctance: Floats, merges: int) -> None:
     """Merge the pair that adds least inertia (Ward's rule), `merges` times. Absorbed clusters get weight -1.
 
-    A pair's cost is multiplied by the `reluctance` of both.
+    A cluster's partner is one of its `candidates`, and a pair's cost is multiplied by the `reluctance` of both.
     """
     k = len(weights)
-    partner, cost = np.empty(k, np.intp), np.empty(k)
+    partner, cost, heir, everyone = np.empty(k, np.intp), np.empty(k), np.empty(k, np.intp), np.empty(k, np.int32)
     for cluster in range(k):
-        partner[cluster], cost[cluster] = -1, 0.0
+        partner[cluster], cost[cluster], heir[cluster], everyone[cluster] = -1, 0.0, cluster, cluster
     for _ in range(merges):
         # Merging never lowers a third cluster's cost, so a stale cost is renewed only once it is the lowest.
         while True:
@@ -70,7 +70,9 @@ def merge_cheapest(centroids: Floats, weights: Floats, reluctance: Floats, merge
                     kept = cluster
             if partner[kept] >= 0:
                 break
-            partner[kept], cost[kept] = cheapest_partner(centroids, weights, reluctance, kept)
+            for others in (candidates[kept], everyone):  # It may have absorbed all of its candidates.
+                if partner[kept] < 0:
+                    partner[kept], cost[kept] = cheapest_partner(centroids, weights, reluctance, kept, others, heir)
         kept, gone = min(kept, partner[kept]), max(kept, partner[kept])
         share = weights[gone] / (weights[kept] + weights[gone]) if weights[gone] else 0.0
         for feature in range(centroids.shape[1]):
@@ -78,15 +80,20 @@ def merge_cheapest(centroids: Floats, weights: Floats, reluctance: Floats, merge
         weights[kept] += weights[gone]
         weights[gone], cost[gone] = -1, np.inf
         for cluster in range(k):
+            heir[cluster] = kept if heir[cluster] == gone else heir[cluster]
             if cluster == kept or partner[cluster] == kept or partner[cluster] == gone:
                 partner[cluster] = -1
 
 
 @inlined
-def cheapest_partner(centroids: Floats, weights: Floats, reluctance: Floats, cluster: int) -> tuple[int, float]:
+def cheapest_partner(
+    centroids: Floats, weights: Floats, reluctance: Floats, cluster: int, others: Ints, heir: Ints
+) -> tuple[int, float]:
+    """`heir` names the cluster that has absorbed each one, or itself."""
     found, lowest = -1, np.inf
-    for other in range(len(weights)):
-        if other != cluster and weights[other] >= 0:
+    for named in others:
+        other = heir[named]
+        if other != cluster:
             both = weights[cluster] + weights[other]
             mass = weights[cluster] * (weights[other] / both) if both else 0.0
             cost = mass * squared_gap(centroids, cluster, centroids, other) * reluctance[cluster] * reluctance[other]

@@ -11,7 +11,9 @@ NEIGHBOURS = 6  # a row is offered to this many of the clusters nearest its own
 
 
 @kernel
-def move_rows(rows: Rows, labels: Ints, means: Floats, weights: Floats, is_open: Mask, sweeps: int) -> int:
+def move_rows(
+    rows: Rows, labels: Ints, means: Floats, weights: Floats, candidates: Ints, is_open: Mask, sweeps: int
+) -> int:
     """Move rows one at a time while that lowers the inertia, updating padded `means`. Returns the sweeps made.
 
     Leaving a cluster pulls its mean away and joining one pulls it closer, so a move to a farther mean can still pay.
@@ -22,7 +24,7 @@ def move_rows(rows: Rows, labels: Ints, means: Floats, weights: Floats, is_open:
     changed = np.empty(k, np.intp)  # the last sweep that touched each cluster
     for cluster in range(k):
         changed[cluster] = 0 if is_open[cluster] else -2
-        find_neighbours(means, cluster, neighbours[cluster], gaps)
+        find_neighbours(means, cluster, candidates[cluster], neighbours[cluster], gaps)
     for sweep in range(sweeps):
         moved = False
         for row in range(len(labels)):
@@ -31,7 +33,7 @@ def move_rows(rows: Rows, labels: Ints, means: Floats, weights: Floats, is_open:
                 continue
             target, lowest = home, -1.0
             for other in neighbours[home]:
-                if max(changed[home], changed[other]) >= sweep - 1:
+                if other != home and max(changed[home], changed[other]) >= sweep - 1:
                     if lowest < 0:
                         lowest = (
                             squared_distance(rows, row, means, home, width) * weights[home] / (weights[home] - weight)
@@ -49,10 +51,16 @@ def move_rows(rows: Rows, labels: Ints, means: Floats, weights: Floats, is_open:
 
 
 @inlined
-def find_neighbours(means: Floats, cluster: int, found: Ints, gaps: Floats) -> None:
+def find_neighbours(means: Floats, cluster: int, candidates: Ints, found: Ints, gaps: Floats) -> None:
+    """The nearest different candidates. Any places left over name the cluster itself."""
     count = 0
-    for other in range(len(means)):
-        if other == cluster:
+    for at in range(len(found)):
+        found[at] = cluster
+    for other in candidates:
+        is_known = other == cluster
+        for at in range(count):
+            is_known |= found[at] == other
+        if is_known:
             continue
         gap, at = squared_gap(means, cluster, means, other), count
         while at > 0 and gaps[at - 1] > gap:

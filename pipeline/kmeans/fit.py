@@ -17,9 +17,9 @@ from pipeline.kmeans.sizes import block_rows
 from pipeline.kmeans.sweep import Reason, Sweep, sweep
 
 AUTO_MAX_K, EMBEDDING_MAX_K = 20, 1024
-WORK_PER_CLUSTER = 3e6
+WORK_PER_CLUSTER, WORK_PER_SWEPT_K = 3e6, 1.5e6
 EFFORT = {"none": 0, "auto": 1, "thorough": 40}
-PATIENCE = 6
+PATIENCE = 6  # fresh solutions in a row that may fail to help
 
 
 class Training(NamedTuple):
@@ -141,7 +141,7 @@ def _sweep(training: Training, plan: Plan) -> Sweep:
     if plan.k:
         _require_distinct(distinct, wanted[0])
     candidates = range(min(wanted[0], distinct), min(wanted[-1], distinct) + 1)
-    return sweep(Search(sample, rng), candidates, distinct, training.rows, EFFORT[plan.search] * WORK_PER_CLUSTER)
+    return sweep(Search(sample, rng), candidates, distinct, training.rows, EFFORT[plan.search] * WORK_PER_SWEPT_K)
 
 
 def _choose_k(curve: Sweep, plan: Plan) -> tuple[int, Reason]:

@@ -106,8 +106,11 @@ def _weighing_rows(block: Block) -> Rows:
 
 
 def _draw(block: Block, seed: int, chance: float | Floats) -> Rows:
-    dice = np.random.default_rng([seed, block.key]).random(len(block))
-    rows = np.flatnonzero(dice < chance)
+    rng, n = np.random.default_rng([seed, block.key]), len(block)
+    if isinstance(chance, np.ndarray):
+        rows = np.flatnonzero(rng.random(n) < chance)
+    else:
+        rows = np.sort(rng.choice(n, rng.binomial(n, chance), replace=False, shuffle=False))
     if block.rows.weight.size:
         rows = rows[block.rows.weight[rows] > 0]
     return _draw_exactly(block, rows, np.minimum(chance[rows], 1) if isinstance(chance, np.ndarray) else chance)

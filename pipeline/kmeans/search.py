@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 
-from pipeline.arrays import Floats
+from pipeline.arrays import Floats, Ints
 from pipeline.kernels.centroids import merge_cheapest
 from pipeline.kernels.hartigan import move_rows
 from pipeline.kernels.rows import padded
 from pipeline.kmeans import seeding
+from pipeline.kmeans.block import Block
 from pipeline.kmeans.lloyd import Solution, iterate, solution_at
 from pipeline.kmeans.sample import Sample, pass_work
 
 CALL_WORK = 100_000  # what Python spends on each pass, however few the rows
 STRIDE = 1.7
 BREATH_PASSES = 10  # about what a breath takes; none is begun that cannot be paid for
+MANY_CENTROIDS, HALVINGS = 1000, 6
 SMALL_CLUSTER = 300  # rows; in larger clusters one row hardly moves the mean, so Hartigan's moves add nothing
 
 
@@ -71,8 +73,7 @@ class Search:
     def shrink(self, solution: Solution, k: int, to_beat: float = np.inf, whim: float = 0) -> Solution:
         """Merge down to k. Ward's rule cannot foresee rows changing sides afterwards, so `whim` blurs its costs."""
         means, weights = padded(solution.totals.means(solution.centroids)), solution.totals.weights.copy()
-        merge_cheapest(means, weights, self.rng.lognormal(0, whim, solution.k), solution.k - k)
-        self.work += solution.k**2 * (10 + means.shape[1] / 4)
+        merge_cheapest(means, weights, self._nearby(means), self.rng.lognormal(0, whim, solution.k), solution.k - k)
         trial = self.descend(means[weights >= 0, : self.sample.block.width], to_beat=to_beat)
         # A row's move can gain about its cluster's mean error, so polishing gains more where clusters are small.
         within_reach = 1.003 * to_beat + 1.2 * (trial.totals.errors / np.maximum(trial.totals.counts, 1)).sum()
@@ -100,11 +101,29 @@ class Search:
         is_small = totals.counts <= (SMALL_CLUSTER if self.sample.whole else SMALL_CLUSTER / 20)
         if is_small.any():
             labels, moved = self.sample.nearest(solution.centroids)[0], padded(means)
-            sweeps = move_rows(block.rows, labels, moved, totals.weights.copy(), is_small, 8)
+            sweeps = move_rows(block.rows, labels, moved, totals.weights.copy(), self._nearby(moved), is_small, 8)
             self.work += sweeps * len(block) * (30 + block.width)
             means = moved[:, : block.width]
         self._count(solution.k)
         return better(solution, solution_at(self.sample.parts, means))
+
+    def _nearby(self, points: Floats) -> Ints:
+        """For each point, others that include its near neighbours: all of them, unless they are very many.
+
+        Then the points are halved at random a few times, and each is given its nearest in the other half. That is a
+        pass like any other, so it runs at the engine's full speed.
+        """
+        k, width = points.shape
+        self.work += k**2 * (10 + width / (4 if k <= MANY_CENTROIDS else 10))
+        if k <= MANY_CENTROIDS:
+            return np.tile(np.arange(k, dtype=np.int32), (k, 1))
+        found = np.empty((k, HALVINGS), np.int32)
+        for column in found.T:
+            halves = np.array_split(self.rng.permutation(k), 2)
+            for own, other in (halves, halves[::-1]):
+                half = Sample(self.sample.parts, Block.of(points[own]).rows, len(other), whole=False)
+                column[own] = other[half.nearest(points[other], once=True)[0]]
+        return found
 
     def _count(self, k: int, *, pruned: bool = True) -> None:
         self.work += self._pass_work(k, pruned=pruned)

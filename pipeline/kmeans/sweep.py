@@ -35,18 +35,19 @@ class Sweep:
         return calinski_harabasz(self.total - inertia, inertia, self.rows, k)
 
     def peak(self) -> int | None:
-        """The highest clear peak of the Calinski-Harabasz index: one where the inertia also bends."""
-        inner = [k for k in self.candidates if k > 1 and k + 1 in self.solutions and k + 1 < self.rows]
-        ranked = sorted((k for k in self.candidates if 1 < k < self.rows), key=self.calinski_harabasz, reverse=True)
-        if ranked and self.calinski_harabasz(ranked[0]) == np.inf:
-            return ranked[0] if ranked[0] <= self.rows / 2 else None  # Every row is a copy of its centroid.
-        for k in ranked:
-            if k in inner and self.calinski_harabasz(k) > self.calinski_harabasz(k + 1):
-                # The overall maximum needs only a bend above the noise. But any lump gains most from its first cut.
-                is_top = k == ranked[0] > 2 and not self.falls_in_two
-                needed = 1.5 + 5 * (k / self.rows) ** 0.5 if is_top else SHARP_BEND
-                if self._gain(k) > needed * self._gain(k + 1):
-                    return k
+        """The k of highest Calinski-Harabasz index among those where the data clearly bends, if any does."""
+        index = self.calinski_harabasz
+        ranked = sorted((k for k in self.candidates if 1 < k < self.rows), key=index, reverse=True)
+        if ranked and index(ranked[0]) == np.inf:  # Every row is a copy of its centroid.
+            return ranked[0] if ranked[0] <= self.rows / 2 else None
+        for k in (k for k in ranked if k + 1 in self.solutions and k + 1 < self.rows):
+            # In few dimensions the index can creep on upwards past the true k. For k=2 there is no k=1 to rise from.
+            stands_out = index(k) > index(k + 1) or index(k) > 2 * index(k - 1)
+            # The overall maximum needs only a bend above the noise. But any lump gains most from its first cut.
+            is_top = k == ranked[0] > 2 and index(k) > index(k + 1) and not self.falls_in_two
+            needed = 1.5 + 5 * (k / self.rows) ** 0.5 if is_top else SHARP_BEND
+            if stands_out and self._gain(k) > needed * self._gain(k + 1):
+                return k
         return 2 if 2 in self.candidates and self.falls_in_two else None
 
     def elbow(self) -> int:

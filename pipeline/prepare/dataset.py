@@ -31,6 +31,7 @@ class Dataset:
     split: Split
     survey: Survey
     sample: RowSample
+    encoded_sample: Part
     sample_chance: float
     counters: dict[str, int]  # row counters among the columns, with their first values
     gap_words: frozenset[str]
@@ -73,7 +74,10 @@ def prepare(engine: Engine, loaded: Loaded, config: Config, earlier: Encoding | 
 
     engine.make_room(fitting_needs(loaded, config, encoding.width, size, widened=bool(log or gapped)))
     parts = loaded.staged.convert(encoded)
-    return Dataset(parts, roles, encoding, split, seen, sample, chance, counters, loaded.layout.gap_words)
+    encoded_sample = sample.encoded(encoding, make_block)
+    return Dataset(
+        parts, roles, encoding, split, seen, sample, encoded_sample, chance, counters, loaded.layout.gap_words
+    )
 
 
 def _merge(looks: Iterator[tuple[Survey, RowSample]]) -> tuple[Survey, RowSample]:

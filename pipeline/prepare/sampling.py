@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.arrays import Floats, Ints, Mask
+from pipeline.kmeans.block import MakeBlock
 from pipeline.prepare.encode import Part, encode
 from pipeline.prepare.encoding import Encoding
 from pipeline.prepare.split import SAMPLE_STREAM, dice
@@ -42,8 +43,8 @@ class RowSample:
     def at_most(self, rows: int) -> "RowSample":
         return self if len(self) <= rows else self.take(lowest(self.rolls, rows))
 
-    def encoded(self, encoding: Encoding) -> Part:
-        return encode(self.staged, encoding, self.is_test)
+    def encoded(self, encoding: Encoding, make_block: MakeBlock | None = None) -> Part:
+        return encode(self.staged, encoding, self.is_test, make_block)
 
 
 class SamplePile:

@@ -13,7 +13,7 @@ from pipeline.errors import EnvironmentFailure
 def dask_engine(scheduler: str | None, threads: Threads, memory: int) -> Iterator[Engine]:
     """Without a scheduler's address, a local cluster shares these threads and this memory."""
     if not find_spec("distributed"):
-        raise EnvironmentFailure("engine.name is dask, but Dask is missing. Run: pip install 'kmeans-pipeline[dask]'")
+        raise EnvironmentFailure("engine.name is dask, but Dask is missing. In a checkout, run: pip install '.[dask]'")
     from pipeline.engines.dask.cluster import connect
     from pipeline.engines.dask.engine import DaskEngine
 

@@ -12,7 +12,7 @@ def gpu_engine(local: LocalEngine) -> Engine:
     except ImportError as error:
         raise EnvironmentFailure(
             f"engine.name is gpu, which needs PyTorch and Triton ({error}). "
-            "Install them with: pip install 'kmeans-pipeline[gpu]', or set engine.name to local."
+            "In a checkout, run pip install '.[gpu]'. Or set engine.name to local."
         ) from error
     find_device()
     return GpuEngine(local)

@@ -1,42 +1,17 @@
-"""The parts of a report that a run and a prediction fill in alike."""
+"""Figures that are measured on the uniform sample of rows."""
 
-import platform
-from collections import Counter
 from collections.abc import Iterable
 
-import numba
 import numpy as np
-import pyarrow as pa
 
-import pipeline
 from pipeline.arrays import Ints
 from pipeline.assign.labels import Labelled, Labeller
 from pipeline.errors import RowError
 from pipeline.evaluate.drift import drift_rows, measure_drift
 from pipeline.evaluate.metrics import silhouette_rows, silhouettes
-from pipeline.inputs import Source
 from pipeline.model import Model
 from pipeline.prepare.sampling import RowSample, lowest
-from pipeline.report import Drift, File, InputSummary
-
-
-def versions() -> dict[str, str]:
-    libraries = {library.__name__: library.__version__ for library in (np, numba, pa)}
-    return {"kmeans-pipeline": pipeline.__version__, "python": platform.python_version(), **libraries}
-
-
-def input_summary(source: Source, notes: list[str]) -> InputSummary:
-    files = [File(path=file.path, size=file.size) for file in source.files]
-    return InputSummary(files=files, fingerprint=source.fingerprint, notes=notes)
-
-
-def missing_shares(missing: Counter[str], features: Iterable[str], rows: int) -> dict[str, float]:
-    return {name: missing[name] / rows for name in features if missing[name]}
-
-
-def labeller_of(model: Model) -> Labeller:
-    limits = np.array(model.fitted.outlier_distances)
-    return Labeller(model.centroids, np.arange(model.k, dtype=np.int32), limits, model.encoding.cosine)
+from pipeline.report import Drift
 
 
 def labels_by(model: Model, sample: RowSample) -> tuple[Ints, float] | None:
@@ -44,7 +19,7 @@ def labels_by(model: Model, sample: RowSample) -> tuple[Ints, float] | None:
     if not all(map(sample.staged.has, model.encoding.features)):
         return None
     try:
-        sections = labeller_of(model).label(sample.encoded(model.encoding))
+        sections = Labeller.of(model).label(sample.encoded(model.encoding))
     except RowError:  # Its settings refuse some of these rows.
         return None
     labels = labels_in_order(sections, len(sample))
