@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.arrays import Floats, Ints
 from pipeline.kernels.bounds import MAX_GROUPS, ROUND_UP, Bounds, measure_drift, queue_doubtful
 from pipeline.kernels.compiler import inlined, kernel
-from pipeline.kernels.rows import Rows, prefetch_row, scaled_octet, squared_distance, weight_of
+from pipeline.kernels.rows import Rows, add_row, prefetch_row, scaled_octet, squared_distance, weight_of
 from pipeline.kernels.screen import STRIDE, Screen, best_two, keep_best_two, load_centroids, load_tile
 from pipeline.kernels.simd import (
     LANES,
@@ -22,13 +22,14 @@ from pipeline.kernels.simd import (
     lanes_of,
     load_lanes,
     load_octet,
-    octet_from,
+    octet_ending_in,
     octet_of,
     root,
     store,
 )
 
-WEIGHT, ERROR, COUNT, TIES = range(-OCTET, -OCTET + 4)  # in the last octet of a tally; the sums come before it
+TIES, WEIGHT, ERROR, COUNT = range(-4, 0)  # in the last octet of a tally; the sums come before it
+SHARED_OCTET = OCTET - 3  # up to so many features, the last three figures fit beside the sums while they are added up
 CELLS_AT_ONCE = 2048  # of rows that are measured and then added up, while they are in the nearest cache
 
 
@@ -80,6 +81,9 @@ def assign_rows(job: Pass, origin: Floats) -> None:
         sweep_rows(job, work, queued, 2 * OCTET)
     else:
         sweep_rows(job, work, queued, width)
+    for cluster in range(k if job.rows.values.shape[1] <= SHARED_OCTET else 0):
+        for figure in (WEIGHT, ERROR, COUNT):
+            job.tally[cluster, figure], job.tally[cluster, OCTET + figure] = job.tally[cluster, OCTET + figure], 0
 
 
 @inlined
@@ -188,11 +192,12 @@ def add_clear_rows(job: Pass, rival: Floats, first: int, settled: int, count: in
         squared = squared_distance(rows, row, job.centroids, label, width)
         if not squared < rival[np.uintp(at)] and at != settled:
             return at
-        start = label * (width + OCTET)
-        for feature in range(0, width, OCTET):
-            sums = fma(scaled_octet(rows, row, feature), octet_of(weight), load_octet(tally, start + feature))
-            store(tally, start + feature, sums)
-        store(tally, start + width, load_octet(tally, start + width) + octet_from(weight, weight * squared, 1.0))
+        start, figures = label * (width + OCTET), octet_ending_in(weight, weight * squared, 1.0)
+        if width == OCTET and rows.values.shape[1] <= SHARED_OCTET:
+            store(tally, start, fma(scaled_octet(rows, row, 0), octet_of(weight), load_octet(tally, start)) + figures)
+        else:
+            add_row(rows, row, weight, tally, start, width)
+            store(tally, start + width, load_octet(tally, start + width) + figures)
         job.squared[np.uintp(row)] = squared
         if width > 2 * OCTET:
             prefetch_row(rows, row + 16, width)

@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.arrays import Floats
 from pipeline.kernels.compiler import inlined, kernel
-from pipeline.kernels.simd import OCTET, fma, load_octet, load_up_to, octet_of, prefetch, total
+from pipeline.kernels.simd import OCTET, fma, load_octet, load_up_to, octet_of, prefetch, store, total
 
 
 class Rows(NamedTuple):
@@ -58,9 +58,12 @@ def scaled_octet(rows: Rows, row: int, feature: int) -> Any:
 def squared_distance(rows: Rows, row: int, points: Floats, point: int, width: int) -> Any:
     """`width` is the padded one. Callers in a hurry pass a constant, and the loop disappears."""
     squares = octet_of(0.0)
-    for feature in range(0, width, OCTET):
+    for feature in range(0, width, 2 * OCTET):  # By pairs, because LLVM leaves a loop of two turns as it is.
         gap = scaled_octet(rows, row, feature) - load_octet(points, point * width + feature)
         squares = fma(gap, gap, squares)
+        if feature + OCTET < width:
+            gap = scaled_octet(rows, row, feature + OCTET) - load_octet(points, point * width + feature + OCTET)
+            squares = fma(gap, gap, squares)
     return total(squares)
 
 
@@ -73,6 +76,16 @@ def squared_gap(a: Floats, i: int, b: Floats, j: int) -> Any:
         gap = load_octet(a, i * width + feature) - load_octet(b, j * width + feature)
         squares = fma(gap, gap, squares)
     return total(squares)
+
+
+@inlined
+def add_row(rows: Rows, row: int, times: float, sums: Floats, start: int, width: int) -> None:
+    for feature in range(0, width, 2 * OCTET):
+        at, octet = start + feature, scaled_octet(rows, row, feature)
+        if feature + OCTET < width:
+            following = scaled_octet(rows, row, feature + OCTET)
+            store(sums, at + OCTET, fma(following, octet_of(times), load_octet(sums, at + OCTET)))
+        store(sums, at, fma(octet, octet_of(times), load_octet(sums, at)))
 
 
 @inlined

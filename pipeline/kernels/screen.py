@@ -64,14 +64,21 @@ def load_centroids(screen: Screen, centroids: Floats, order: Ints) -> None:
 
 
 @inlined
+def place_octet(screen: Screen, rows: Rows, row: int, lane: int, feature: int) -> None:
+    centred = scaled_octet(rows, row, feature) - load_octet(screen.origin, feature)
+    store(screen.tile, feature * LANES + lane * OCTET, centred)
+
+
+@inlined
 def load_tile(screen: Screen, rows: Rows, queue: Ints, count: int, width: int) -> Any:
     """Gather the first `count` rows of the queue into the tile, and return their shrunk squared norms."""
     for lane in range(count):
         row = queue[np.uintp(lane)]
         prefetch_row(rows, queue[np.uintp(lane + LANES)], width)
-        for feature in range(0, width, OCTET):
-            centred = scaled_octet(rows, row, feature) - load_octet(screen.origin, feature)
-            store(screen.tile, feature * LANES + lane * OCTET, centred)
+        for feature in range(0, width, 2 * OCTET):
+            place_octet(screen, rows, row, lane, feature)
+            if feature + OCTET < width:
+                place_octet(screen, rows, row, lane, feature + OCTET)
     for feature in range(0, width, OCTET):
         transpose_octets(screen.tile, feature * LANES)
     norms = lanes_of(0.0)

@@ -119,12 +119,12 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def octet_from(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """Three numbers, and then zeros."""
+def octet_ending_in(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """Zeros, and then three numbers."""
 
     def emit(builder: Any, *values: Any) -> Any:
         octet = ir.VectorType(ir.DoubleType(), OCTET)(None)
-        for place, value in enumerate(values):
+        for place, value in enumerate(values, OCTET - len(values)):
             octet = builder.insert_element(octet, value, _INT32(place))
         return octet
 
