@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Bits = NDArray[np.uint8]  # a mask packed by np.packbits
 
 
 def to_arrow(values: NDArray[Any], valid: Mask | None = None) -> pa.Array:

@@ -62,6 +62,6 @@ def _count(part: Part, centroids: Floats, numbers: Ints) -> Census:
     nearest, nearest_rows, totals = np.full(shape, np.inf), np.zeros(shape, np.intp), []
     for section in part.sections:
         labels, squared, found = section.block.assign(centroids, numbers)
-        keep_nearest(labels, squared, np.flatnonzero(section.member), nearest, nearest_rows)
+        keep_nearest(labels, squared, section.rows(), nearest, nearest_rows)
         totals.append(found)
     return Census(totals[0], totals[1], nearest, nearest_rows + part.first_row)

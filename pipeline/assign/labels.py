@@ -49,9 +49,7 @@ class Labeller:
         limits = np.square(self.outlier_distances)
         far = np.flatnonzero(squared > limits.min())
         outliers = far[squared[far] > limits[labels[far]]]
-        return Labelled(
-            section, np.flatnonzero(section.member), labels, squared, outliers, totals.renumbered(self.numbers)
-        )
+        return Labelled(section, section.rows(), labels, squared, outliers, totals.renumbered(self.numbers))
 
     def distances(self, squared: Floats) -> Floats:
         """As they are published. Between unit vectors, half the squared distance is 1 - cosine."""

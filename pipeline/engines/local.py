@@ -57,6 +57,7 @@ class LocalPartitions(Partitions[Item]):
                 merge(summary)
                 yield table
 
+        return_freed_memory()
         sink.write_whole(tables())
 
     def _apply(self, function: Callable[[Item], Result], held: Item | Spilled[Item]) -> Result:

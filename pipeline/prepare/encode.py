@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from pipeline.arrays import Floats, Ints, Mask
+from pipeline.arrays import Bits, Floats, Ints, Mask
 from pipeline.errors import RowError
 from pipeline.kernels.columns import gather_rows
 from pipeline.kernels.rows import Rows, padded
@@ -22,21 +22,30 @@ class Section(NamedTuple):
     """The training rows of a partition, or its test rows."""
 
     block: Block
-    member: Mask  # which of the partition's rows these are
+    member_bits: Bits  # which of the partition's rows these are
     gaps: Ints  # positions in the flattened block that were filled in
+
+    def rows(self) -> Ints:
+        """Their positions in the partition."""
+        return np.flatnonzero(np.unpackbits(self.member_bits).view(bool))
 
 
 @dataclass(frozen=True)
 class Part:
     first_row: int
-    is_test: Mask
+    size: int
+    test_bits: Bits
     imputed: Mask | None
     sections: tuple[Section, Section]  # training, then test; a dropped row is in neither
     coded: dict[str, Coded]  # coded columns that are not features
     carried: dict[str, pa.ChunkedArray]
 
     def __len__(self) -> int:
-        return len(self.is_test)
+        return self.size
+
+    @property
+    def is_test(self) -> Mask:
+        return np.unpackbits(self.test_bits, count=self.size).view(bool)
 
 
 def training_block(part: Part) -> Block:
@@ -97,11 +106,11 @@ def encode(staged: Staged, encoding: Encoding, is_test: Mask, make_block: MakeBl
                 member[member] = lengths > 0
                 rows, gaps = scaled(np.flatnonzero(member))
             rows = rows._replace(gain=1 / lengths[lengths > 0])
-        return Section((make_block or Block)(rows, staged.first_row), member, gaps)
+        return Section((make_block or Block)(rows, staged.first_row), np.packbits(member), gaps)
 
     sections = section(kept & ~is_test), section(kept & is_test)
     coded = {name: column for name, column in staged.coded.items() if name not in encoding.names}
-    return Part(staged.first_row, is_test, imputed, sections, coded, staged.carried)
+    return Part(staged.first_row, len(staged), np.packbits(is_test), imputed, sections, coded, staged.carried)
 
 
 def _columns(staged: Staged, encoding: Encoding) -> tuple[Floats, Ints]:
