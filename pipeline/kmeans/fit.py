@@ -19,6 +19,7 @@ from pipeline.kmeans.sweep import Reason, Sweep, sweep
 AUTO_MAX_K, EMBEDDING_MAX_K = 20, 1024
 WORK_PER_CLUSTER, WORK_PER_SWEPT_K = 3e6, 1.5e6
 EFFORT = {"none": 0, "auto": 1, "thorough": 40}
+CHEAP_CELLS = 4e6  # On fewer cells, at a modest k, iterations are cheap enough to run well past `tol`.
 PATIENCE = 6  # fresh solutions in a row that may fail to help
 
 
@@ -70,7 +71,11 @@ def fit(training: Training, plan: Plan) -> Fit:
 
 def _fit_k(training: Training, plan: Plan, k: int) -> Descent:
     from_sample = plan.search != "none" and search_rows(training.rows, training.width, k, plan.search) < training.rows
-    return refine(training, plan, _starting_centroids(training, plan, k), STRIDE if from_sample else 1.0)
+    start = _starting_centroids(training, plan, k)
+    if not from_sample:
+        return refine(training, plan, start)
+    is_cheap = training.rows * training.width * max(k / 30, 1) < CHEAP_CELLS
+    return refine(training, replace(plan, tol=plan.tol / 20) if is_cheap else plan, start, STRIDE)
 
 
 def refine(training: Training, plan: Plan, start: Floats, stride: float = 1.0) -> Descent:
@@ -104,7 +109,7 @@ def _starting_centroids(training: Training, plan: Plan, k: int) -> Floats:
         start = search.start(k)
     # Some work per cluster, and a few full passes' worth. A small table can afford many times that for a small k.
     effort = EFFORT[plan.search] * (1 + 3000 / (training.rows + 30) * min(20 / k, 1))
-    budget = k * WORK_PER_CLUSTER + min(3 * pass_work(training.rows, training.width, k), 7 * k * WORK_PER_CLUSTER)
+    budget = k * WORK_PER_CLUSTER + min(2 * pass_work(training.rows, training.width, k), 7 * k * WORK_PER_CLUSTER)
     return _exactly(k, search.evolve(start, effort * budget, effort * PATIENCE).centroids)
 
 
