@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from pipeline.arrays import Floats, Ints, to_arrow, to_numpy
 from pipeline.assign.labels import Labelled
+from pipeline.inputs.convert import is_number
 from pipeline.kernels.measures import sum_by_label
 from pipeline.kernels.rows import aligned_zeros, padded_width
 from pipeline.prepare.encode import Part, original_values
@@ -105,17 +106,12 @@ class Tallier:
         return counts
 
 
-def _is_number(kind: pa.DataType) -> bool:
-    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
-    return any(test(kind) for test in tests)
-
-
 def _is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string())
 
 
 def _number_sums(column: pa.ChunkedArray, rows: Ints, labels: Ints, k: int) -> Floats:
-    if not _is_number(column.type):
+    if not (is_number(column.type) or pa.types.is_boolean(column.type)):
         return np.zeros((2, k))
     values, valid = to_numpy(column.cast(pa.float64(), safe=False).combine_chunks())
     present = np.isfinite(values[rows]) & (True if valid is None else valid[rows])

@@ -86,6 +86,11 @@ class Input(Section):
     )
     sheet: Text | None = Field(default=None, description="The name of the sheet to read, if not the first.")
 
+    @property
+    def default_missing(self) -> MissingRule:
+        """The rule for gaps in a column that `missing` does not name."""
+        return self.missing if isinstance(self.missing, str) else "impute"
+
     @field_validator(*_RIVAL_ROLES)
     @classmethod
     def _one_role_per_column(cls, value: Any, info: ValidationInfo) -> Any:

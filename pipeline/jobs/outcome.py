@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.assign.write import Assigned
 from pipeline.config import LoadedConfig
 from pipeline.engines import Engine
+from pipeline.engines.machine import peak_memory_bytes
 from pipeline.evaluate.checks import run_checks
 from pipeline.evaluate.classes import ConfusionTables
 from pipeline.evaluate.drift import drift_rows, histograms, missing_shares
@@ -19,7 +20,7 @@ from pipeline.evaluate.warnings import warnings_for
 from pipeline.jobs.clustering import Clustering
 from pipeline.jobs.lineage import Lineage, settings_digest
 from pipeline.jobs.provenance import input_summary, versions
-from pipeline.jobs.stages import Stages, peak_memory_bytes
+from pipeline.jobs.stages import Stages
 from pipeline.jobs.trace import trace_of, traced_path
 from pipeline.kmeans.block import Block
 from pipeline.model import Fitted, Reference

@@ -12,6 +12,7 @@ from pipeline.config import LoadedConfig
 from pipeline.config.settings import Input
 from pipeline.engines import Chunk, Engine, Partitions, open_engine
 from pipeline.engines.base import TableSink
+from pipeline.engines.machine import peak_memory_bytes
 from pipeline.evaluate.checks import run_checks
 from pipeline.evaluate.drift import drift_rows, measure_drift, missing_shares
 from pipeline.evaluate.sampled import sample_drift, sample_silhouette
@@ -19,7 +20,7 @@ from pipeline.inputs import Source, open_source
 from pipeline.jobs.lineage import find_baseline
 from pipeline.jobs.provenance import input_summary, versions
 from pipeline.jobs.scoring import for_scoring
-from pipeline.jobs.stages import Stages, peak_memory_bytes
+from pipeline.jobs.stages import Stages
 from pipeline.kmeans.block import Totals
 from pipeline.model import Model
 from pipeline.prepare.encode import encode

@@ -15,7 +15,7 @@ def for_scoring(model: Model, run: RunReport, source: Source, given: Input) -> t
     """The model in the source's spelling and under the given rules for gaps, and the roles of the source's columns."""
     finder = ColumnFinder(source.columns)
     spelling = {feature.name: _find(feature, source) for feature in model.encoding.features}
-    rules, default = missing_rules(given, finder), given.missing if isinstance(given.missing, str) else "impute"
+    rules, default = missing_rules(given, finder), given.default_missing
     features = tuple(
         replace(feature, name=spelling[feature.name]).with_rule(rules.get(spelling[feature.name], default))
         for feature in model.encoding.features

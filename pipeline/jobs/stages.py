@@ -5,10 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pipeline.engines.machine import peak_memory_bytes
-
-__all__ = ["Stages", "peak_memory_bytes"]
-
 log = logging.getLogger(__name__)
 
 

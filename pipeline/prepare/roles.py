@@ -89,7 +89,7 @@ def assign_roles(source: Source, config: Config) -> Roles:
     problems += [Problem("input.missing", f"{name!r} is not a feature.") for name in rules if name not in features]
     if problems:
         raise SettingsError(*problems)
-    default = given.missing if isinstance(given.missing, str) else "impute"
+    default = given.default_missing
     tentative = frozenset(name for name in features if name in guessed)
     return Roles(uses, features, categorical, tentative, log, {name: rules.get(name, default) for name in features})
 
@@ -101,7 +101,7 @@ def keep_features(roles: Roles, earlier: list[str], config: Config) -> Roles:
         uses[name] = Use("unused", "not a feature of the previous run")
     for name in set(earlier) - set(roles.features):
         uses[name] = Use("feature", "a feature of the previous run")
-    default = config.input.missing if isinstance(config.input.missing, str) else "impute"
+    default = config.input.default_missing
     missing = {name: roles.missing.get(name, default) for name in earlier}
     return replace(roles, uses=uses, features=earlier, tentative=frozenset(), missing=missing)
 
