@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 
 from pipeline.config import config_for_prediction, load_config
 from pipeline.engines import open_engine
+from pipeline.file_names import CENTROIDS, LABELS
 from pipeline.inputs import frame_source
 from pipeline.model import Model
-from pipeline.publish.stored import CENTROIDS, LABELS, find_run, read_model, read_report
+from pipeline.publish.stored import find_run, read_model, read_report
 from pipeline.report import RunReport
 from pipeline.store import Folder
 

@@ -2,9 +2,7 @@
 
 import gc
 import os
-import signal
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -12,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from pipeline.errors import EnvironmentFailure, PipelineError
+from pipeline.signals import Stopped, stop_on_signals
 from pipeline.views.text import printable, show
 
 if TYPE_CHECKING:
@@ -96,7 +95,7 @@ def check(config: ConfigFile, overrides: Overrides = None) -> None:
 def inspect(run: RunFolder) -> None:
     """Show a run's clusters, metrics and profiles. For a config, also list its runs."""
     with _reporting():
-        from pipeline.jobs.explain_stored import inspect_run
+        from pipeline.jobs.inspect import inspect_run
 
         show(inspect_run(run))
 
@@ -108,8 +107,7 @@ def explain(
 ) -> None:
     """Walk through a traced run's iterations, or say why one row is in its cluster."""
     with _reporting():
-        from pipeline.jobs.explain_stored import read_trace
-        from pipeline.publish.stored import find_run, read_report
+        from pipeline.publish.stored import find_run, read_report, read_trace
         from pipeline.views.walkthrough import placement, walkthrough
 
         folder = find_run(run)
@@ -174,34 +172,10 @@ def _print_json(document: object) -> None:
     sys.stdout.buffer.write(to_json(document))
 
 
-class Stopped(BaseException):
-    """A signal asked us to stop. Unwinding cleans up."""
-
-    def __init__(self, number: int) -> None:
-        self.signal = signal.Signals(number)
-
-
-def _stop(number: int, _frame: object) -> NoReturn:
-    for repeated in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(repeated, signal.SIG_IGN)  # A second Ctrl-C must not interrupt the cleaning up.
-    raise Stopped(number)
-
-
-def _stop_again(lost: "sys.UnraisableHookArgs") -> None:
-    """Python discards what is raised in a finaliser or in a callback from C, and the compiler has many of both."""
-    if isinstance(stop := lost.exc_value, Stopped):
-        signal.signal(stop.signal, _stop)
-        threading.Timer(0.05, os.kill, (os.getpid(), stop.signal)).start()
-    else:
-        sys.__unraisablehook__(lost)
-
-
 def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # We use next to no BLAS, and its idle threads spin.
     gc.set_threshold(200_000)  # Imports make many objects and no garbage.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, _stop)
-    sys.unraisablehook = _stop_again
+    stop_on_signals()
     try:
         app(prog_name="kmeans-pipeline")
         code = 0

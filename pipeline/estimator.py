@@ -12,7 +12,8 @@ from pydantic import ValidationError
 from pipeline.arrays import Floats, Ints
 from pipeline.config import settings
 from pipeline.engines.local import BlockView, LocalPartitions
-from pipeline.engines.threads import Threads, usable_cores
+from pipeline.engines.machine import usable_cores
+from pipeline.engines.threads import Threads
 from pipeline.errors import InputError
 from pipeline.evaluate.metrics import distances
 from pipeline.kmeans.block import ALL_ONES, Block, Blocks, by_falling_size

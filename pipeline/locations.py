@@ -53,6 +53,11 @@ def redact(location: str) -> str:
     return f"{url['scheme']}://{url['path']}" if url else location
 
 
+def without_credentials(text: str) -> str:
+    """Free text with the `user:password@` of every URL in it removed. Unlike in a location, a space ends a URL."""
+    return re.sub(r"(?<=://)[^\s/:@]*+(:((?!://)\S)*)?@", "", text)
+
+
 @cache
 def _connect(bucket: str, credentials: str, endpoint: str | None, region: str | None) -> fs.FileSystem:
     from pyarrow import fs

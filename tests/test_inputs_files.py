@@ -13,7 +13,7 @@ from pyarrow import feather
 
 from pipeline.config.settings import Input
 from pipeline.errors import EnvironmentFailure, InputError
-from pipeline.inputs import Column, Kind, frame_source, open_source, typed
+from pipeline.inputs import Column, Kind, frame_source, open_source, parquet, typed
 
 
 def opened(*paths, skip=(), **settings):
@@ -86,7 +86,7 @@ def test_a_list_of_the_wrong_length(tmp_path):
 
 
 def test_row_groups_are_pieces_and_a_huge_one_streams(tmp_path, monkeypatch):
-    monkeypatch.setattr(typed, "TABLE_BYTES", 800)
+    monkeypatch.setattr(parquet, "TABLE_BYTES", 800)
     with pq.ParquetWriter(tmp_path / "a.parquet", pa.schema({"x": pa.int64()})) as writer:
         for start, stop in [(0, 50), (50, 100), (100, 1000)]:
             writer.write_table(pa.table({"x": np.arange(start, stop)}))

@@ -9,7 +9,7 @@ import pytest
 from workbench import Workbench, blobs
 
 from pipeline.errors import ConfigError
-from pipeline.jobs.explain_stored import inspect_run
+from pipeline.jobs.inspect import inspect_run
 from pipeline.report import report_schema
 from pipeline.views.summary import summary
 from pipeline.views.text import Table, aligned

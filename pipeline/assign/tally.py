@@ -9,13 +9,13 @@ import pyarrow as pa
 
 from pipeline.arrays import Floats, Ints, to_arrow, to_numpy
 from pipeline.assign.labels import Labelled
-from pipeline.inputs.convert import is_number
+from pipeline.inputs.convert import is_number, is_text
 from pipeline.kernels.measures import sum_by_label
 from pipeline.kernels.rows import aligned_zeros, padded_width
+from pipeline.prepare.categories import Coded
 from pipeline.prepare.encode import Part, original_values
 from pipeline.prepare.encoding import Encoding
 from pipeline.prepare.split import SAMPLE_STREAM, dice
-from pipeline.prepare.stage import Coded
 
 LONGEST_TEXT = 80
 Pairs = Counter[tuple[int, str]]  # rows for each cluster and class
@@ -92,7 +92,7 @@ class Tallier:
 
     def _texts(self, part: Part, rows: Ints, labels: Ints) -> Counter[tuple[str, int, str]]:
         counts = Counter[tuple[str, int, str]]()
-        if names := [name for name in self.keep if _is_text(part.carried[name].type)]:
+        if names := [name for name in self.keep if is_text(part.carried[name].type)]:
             sampled = np.flatnonzero(
                 dice(self.seed, SAMPLE_STREAM, part.first_row, len(part))[rows] < self.sample_chance
             )
@@ -104,10 +104,6 @@ class Tallier:
                     if text and text.strip().lower() not in self.gap_words
                 )
         return counts
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string())
 
 
 def _number_sums(column: pa.ChunkedArray, rows: Ints, labels: Ints, k: int) -> Floats:

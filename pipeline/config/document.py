@@ -12,17 +12,13 @@ import yaml
 
 from pipeline.config.parse import MAX_BYTES, NULLS, Tree
 from pipeline.errors import ConfigError, Problem, did_you_mean
+from pipeline.locations import without_credentials
 
 MAX_SHOWN = 30
 EXCERPT_WIDTH = 120
 CONFIG_FOLDER = Path("configs")
 # YAML copied from a web page or a chat has no-break spaces where its syntax needs plain ones.
 PASTED_SPACES = re.compile(r"^[ \xa0]+|(?<=:)\xa0+", re.MULTILINE)
-
-
-def without_credentials(text: str) -> str:
-    """Free text with the `user:password@` of every URL in it removed."""
-    return re.sub(r"(?<=://)[^\s/:@]*+(:((?!://)\S)*)?@", "", text)
 
 
 def is_within(key: str, section: str) -> bool:

@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from pipeline.config.document import without_credentials
 from pipeline.config.settings import Config, KRange, Section
 from pipeline.errors import Problem, did_you_mean
+from pipeline.locations import without_credentials
 
 # A value of the wrong kind, by the first word of pydantic's error type.
 KINDS = {

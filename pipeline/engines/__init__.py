@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager
 from pipeline.config import settings
 from pipeline.engines.base import Chunk, Engine, Needs, Partitions
 from pipeline.engines.local import LocalEngine
-from pipeline.engines.machine import usable_memory
+from pipeline.engines.machine import usable_cores, usable_memory
 from pipeline.engines.memory import Memory
-from pipeline.engines.threads import Threads, usable_cores
+from pipeline.engines.threads import Threads
 
 __all__ = ["Chunk", "Engine", "Needs", "Partitions", "open_engine"]
 

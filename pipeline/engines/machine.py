@@ -1,4 +1,4 @@
-"""How much memory this machine or container offers, and how much of it this process is using."""
+"""The cores and memory that this machine or container offers, and the memory that this process is using."""
 
 import ctypes
 import mmap
@@ -48,3 +48,16 @@ def return_freed_memory() -> None:
     pa.default_memory_pool().release_unused()
     with suppress(AttributeError):  # Only glibc has this.
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def usable_cores() -> int:
+    """The cores that this process may use, within its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        try:
+            quota, period = map(int, " ".join((CGROUPS / name).read_text() for name in files).split())
+        except (OSError, ValueError):  # No such cgroup, or its quota is "max".
+            continue
+        if quota > 0:
+            return min(cores, -(-quota // period))
+    return cores

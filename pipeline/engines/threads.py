@@ -1,27 +1,12 @@
 """An ordered, bounded map over a pool of threads."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, within its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        try:
-            quota, period = map(int, " ".join(Path("/sys/fs/cgroup", name).read_text() for name in files).split())
-        except (OSError, ValueError):  # No such cgroup, or its quota is "max".
-            continue
-        if quota > 0:
-            return min(cores, -(-quota // period))
-    return cores
 
 
 def in_flight(threads: int) -> int:

@@ -36,9 +36,8 @@ def _near_duplicates(data: Dataset, assigned: Assigned) -> Iterator[str]:
     block, names = assigned.sample[0].section.block, list(named.values())
     if len(block) < 10 or not 1 < len(names) <= 2000:
         return
-    values = block.rows.values[:: len(block) // min(2000, 200_000 // len(names) + 200) + 1][:, list(named)].astype(
-        float
-    )
+    enough_rows = min(2000, 200_000 // len(names) + 200)
+    values = block.rows.values[:: len(block) // enough_rows + 1][:, list(named)].astype(float)
     values -= values.mean(axis=0)
     values /= np.maximum(np.linalg.norm(values, axis=0), 1e-150)
     pairs = np.argwhere(np.triu(np.abs(values.T @ values) >= DUPLICATE_CORRELATION, 1))

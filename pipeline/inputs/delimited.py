@@ -13,8 +13,8 @@ from pipeline.inputs.columns import Column, Kind, check_column_count, usable_nam
 from pipeline.inputs.dialect import Dialect, Record, usual_width
 from pipeline.inputs.layout import UNCLEAR_HEADER, Shape, find_footer, find_header
 from pipeline.inputs.nulls import empty_as_null
-from pipeline.inputs.reader import Part, Request, with_notes
-from pipeline.inputs.text import MAX_LINE, SAMPLE_BYTES, TOO_LONG, Block, Text, count_lines, line_start
+from pipeline.inputs.reader import Request, Span, with_notes
+from pipeline.inputs.text import MAX_LINE, SAMPLE_BYTES, TOO_LONG, Text, TextBlock, count_lines, line_start
 from pipeline.inputs.textual import TextReader
 from pipeline.inputs.typed import describe_lists
 
@@ -88,16 +88,16 @@ class DelimitedReader(TextReader):
     def stored_type(self, name: str) -> pa.DataType:
         return pa.string()
 
-    def cells_in(self, block: Block, names: Sequence[str]) -> dict[str, list[str]]:
+    def cells_in(self, block: TextBlock, names: Sequence[str]) -> dict[str, list[str]]:
         table = self._parse(block, Request([], names), threads=True, text_type=pa.binary())
         filled = {name: table[name].drop_null().unique()[:1000].to_pylist() for name in names}
         return {name: [cell.decode(errors="replace") for cell in cells] for name, cells in filled.items()}
 
-    def read(self, part: Part, request: Request) -> Iterator[pa.Table]:
-        for block in self.text.blocks(part):
-            yield self._parse(block, request, threads=not part.small, text_type=pa.string())
+    def read(self, span: Span, request: Request) -> Iterator[pa.Table]:
+        for block in self.text.blocks(span):
+            yield self._parse(block, request, threads=not span.small, text_type=pa.string())
 
-    def _parse(self, block: Block, request: Request, threads: bool, text_type: pa.DataType) -> pa.Table:
+    def _parse(self, block: TextBlock, request: Request, threads: bool, text_type: pa.DataType) -> pa.Table:
         data, notes = self._data_rows(block)
         as_text = dict.fromkeys(request.names, text_type) or {self.names[0]: pa.binary()}
         decimal, typed = self._arrow_types(request)
@@ -140,7 +140,7 @@ class DelimitedReader(TextReader):
         is_complete = any(not column.null_count and column.type == pa.float64() for column in table.columns)
         return not is_complete and self.dialect.may_have_blank_rows(data)
 
-    def _checked_rows(self, block: Block, data: bytes, types: Types) -> Iterator[bytes]:
+    def _checked_rows(self, block: TextBlock, data: bytes, types: Types) -> Iterator[bytes]:
         """The rows that are not blank. A broken one is an error."""
         lines = data.splitlines(keepends=True)
         for row in self.dialect.records(data):
@@ -165,7 +165,7 @@ class DelimitedReader(TextReader):
                     return f"column {name!r} is not UTF-8 text here. Set input.encoding, for example to cp1252."
         return None
 
-    def _data_rows(self, block: Block) -> tuple[bytes, list[str]]:
+    def _data_rows(self, block: TextBlock) -> tuple[bytes, list[str]]:
         """A block's text without the footer, and a note if there was one."""
         data = self.dialect.tidy(block.data)
         if (quote := self.text.open_quote(data, len(data))) is not None:
@@ -180,7 +180,7 @@ class DelimitedReader(TextReader):
             data = data[: start + line_start(data[start:], footer[0].line)]
         return data, [f"{self.path}: {note}" for note in _skipped(footer, "below")]
 
-    def lines_of_rows(self, block: Block) -> list[int]:
+    def lines_of_rows(self, block: TextBlock) -> list[int]:
         return [row.line for row in self.dialect.records(self._data_rows(block)[0])]
 
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from pipeline.errors import EnvironmentFailure, InputError
+from pipeline.file_names import MODEL, PREDICTION_FILES, REPLACING
 from pipeline.locations import is_url, redact, resolve
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
@@ -25,7 +26,6 @@ FORMATS = {
     ".npy": "npy",
 }
 LOCAL = fs.LocalFileSystem()
-PREDICTION_FILES = {"report.json", "labels.parquet"}
 WILDCARD = re.compile(r"[*?[]")
 FAULTS_OF_THE_INPUT = (None, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EACCES, errno.EINVAL)
 
@@ -136,8 +136,8 @@ def _walk(filesystem: fs.FileSystem, folder: str, pattern: list[str], ours: tupl
         return
     entries = filesystem.get_file_info(fs.FileSelector(folder or "/", allow_not_found=True))
     names = {entry.base_name for entry in entries}
-    if names >= PREDICTION_FILES:
-        if "model.json" in names:  # a run
+    if names.issuperset(PREDICTION_FILES) or REPLACING in names:
+        if MODEL in names:  # a run
             return
         entries = [entry for entry in entries if entry.base_name not in PREDICTION_FILES]  # The rest are the user's.
     segment, *rest = pattern

@@ -3,12 +3,14 @@
 from pipeline.config.settings import Input
 from pipeline.errors import InputError
 from pipeline.inputs.delimited import DelimitedReader
+from pipeline.inputs.feather import FeatherReader
 from pipeline.inputs.files import InputFile, format_by_name, reading
 from pipeline.inputs.jsonl import JsonLinesReader
+from pipeline.inputs.npy import NumpyReader
+from pipeline.inputs.parquet import ParquetReader
 from pipeline.inputs.reader import Reader
 from pipeline.inputs.spreadsheet import read_sheet
 from pipeline.inputs.text import Text
-from pipeline.inputs.typed import FeatherReader, NumpyReader, ParquetReader
 
 SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "feather", b"\x93NUMPY": "npy", b"PK\x03\x04": "xlsx", b"{": "jsonl"}
 

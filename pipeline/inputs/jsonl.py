@@ -11,8 +11,8 @@ from pipeline.config.settings import Input
 from pipeline.errors import InputError
 from pipeline.inputs.cells import spell_number
 from pipeline.inputs.columns import Column, Kind, usable_names
-from pipeline.inputs.reader import Part, Request
-from pipeline.inputs.text import BLOCK_BYTES, Block, Text
+from pipeline.inputs.reader import Request, Span
+from pipeline.inputs.text import BLOCK_BYTES, Text, TextBlock
 from pipeline.inputs.textual import TextReader
 from pipeline.inputs.typed import describe_lists
 
@@ -31,7 +31,7 @@ class JsonLinesReader(TextReader):
         self.lengths: dict[str, list[int]] = {}  # of the sampled lists of numbers
         self.learn(self._sample(objects, list(self.keys)), head.is_last)
 
-    def _objects(self, block: Block) -> Objects:
+    def _objects(self, block: TextBlock) -> Objects:
         objects = {}
         for index, line in enumerate(block.data.splitlines()):
             if not line.strip():
@@ -60,7 +60,7 @@ class JsonLinesReader(TextReader):
             cells[name] = ["[]" if isinstance(value, list | dict) else _spelled(value) for value in values]
         return cells
 
-    def cells_in(self, block: Block, names: Sequence[str]) -> dict[str, list[str]]:
+    def cells_in(self, block: TextBlock, names: Sequence[str]) -> dict[str, list[str]]:
         return self._sample(self._objects(block), names)
 
     def describe(self, name: str, cells: Sequence[str]) -> Column:
@@ -71,7 +71,7 @@ class JsonLinesReader(TextReader):
     def stored_type(self, name: str) -> pa.DataType:
         return self.types.get(name, pa.null())
 
-    def read(self, part: Part, request: Request) -> Iterator[pa.Table]:
+    def read(self, span: Span, request: Request) -> Iterator[pa.Table]:
         import pyarrow.json as arrow_json
 
         by_kind = {Kind.VECTOR: VECTOR, Kind.BOOLEAN: pa.bool_()}
@@ -79,8 +79,8 @@ class JsonLinesReader(TextReader):
         types |= {name: self.types.get(name, pa.string()) for name in request.verbatim}
         schema = pa.schema({self.keys[name]: stored for name, stored in types.items()})
         parsing = arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="ignore")
-        for block in self.text.blocks(part):
-            options = arrow_json.ReadOptions(use_threads=not part.small, block_size=len(block.data) + 1)
+        for block in self.text.blocks(span):
+            options = arrow_json.ReadOptions(use_threads=not span.small, block_size=len(block.data) + 1)
             try:
                 table = arrow_json.read_json(pa.py_buffer(block.data), options, parsing)
                 table.validate(full=True)
@@ -88,7 +88,7 @@ class JsonLinesReader(TextReader):
                 table = None
             yield table.rename_columns(list(types)) if table and types else self._parse_closely(block, request, types)
 
-    def _parse_closely(self, block: Block, request: Request, types: dict[str, pa.DataType]) -> pa.Table:
+    def _parse_closely(self, block: TextBlock, request: Request, types: dict[str, pa.DataType]) -> pa.Table:
         """Numbers come as text, for the tolerant parser."""
         objects, arrays = self._objects(block), {}
         for name, stored in types.items():
@@ -104,7 +104,7 @@ class JsonLinesReader(TextReader):
             arrays[name] = pa.array(values, stored)
         return pa.table(arrays) if arrays else pa.table({"": pa.nulls(len(objects))}).select([])
 
-    def lines_of_rows(self, block: Block) -> list[int]:
+    def lines_of_rows(self, block: TextBlock) -> list[int]:
         return list(self._objects(block))
 
 

@@ -1,4 +1,4 @@
-"""What each format must offer. A reader stands for one file, and travels to whoever reads a part of it."""
+"""What each format must offer. A reader stands for one file, and travels to whoever reads a span of it."""
 
 import json
 from abc import ABC, abstractmethod
@@ -13,7 +13,7 @@ from pipeline.inputs.columns import Column
 TABLE_BYTES = 32 << 20
 
 
-class Part(NamedTuple):
+class Span(NamedTuple):
     """A stretch of one file, counted in whatever suits the format: row groups, rows or bytes."""
 
     start: int
@@ -43,10 +43,10 @@ class Reader(ABC):
     has_rows = True
 
     @abstractmethod
-    def parts(self, request: Request) -> list[Part]: ...
+    def spans(self, request: Request) -> list[Span]: ...
 
     @abstractmethod
-    def read(self, part: Part, request: Request) -> Iterator[pa.Table]:
+    def read(self, span: Span, request: Request) -> Iterator[pa.Table]:
         """The requested columns as they are stored. Numbers may still be text."""
 
     @abstractmethod
@@ -61,9 +61,9 @@ class Reader(ABC):
         """How a column's numbers are written, if the look at the file told us."""
         return None
 
-    def place(self, part: Part, row: int) -> str:
-        """Where a row of a part is, in words. May be slow."""
-        return f"{self.path}, row {part.first_row + row + 1}"
+    def place(self, span: Span, row: int) -> str:
+        """Where a row of a span is, in words. May be slow."""
+        return f"{self.path}, row {span.first_row + row + 1}"
 
 
 def with_notes(table: pa.Table, notes: Sequence[str]) -> pa.Table:

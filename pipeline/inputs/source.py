@@ -1,102 +1,26 @@
 """All the input files as one table, cut into pieces that can be read anywhere."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from pipeline.arrays import from_strings
 from pipeline.config.settings import Input
 from pipeline.errors import InputError, did_you_mean
 from pipeline.inputs.cells import NumberStyle, describe
 from pipeline.inputs.columns import Column, Kind, fold, match_column
-from pipeline.inputs.convert import CellError, sentinels, to_numbers
+from pipeline.inputs.convert import sentinels
 from pipeline.inputs.files import InputFile, find_files, reading
 from pipeline.inputs.formats import open_reader
-from pipeline.inputs.reader import Part, Reader, Request, notes_of, with_notes
-from pipeline.inputs.typed import FrameReader
+from pipeline.inputs.frame import FrameReader
+from pipeline.inputs.piece import Delivery, Piece
+from pipeline.inputs.reader import Reader, Request
 from pipeline.locations import is_url
 
 T = TypeVar("T")
 PRECEDENCE = {kind: rank for rank, kind in enumerate(Kind)}
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What every piece must deliver."""
-
-    numbers: Sequence[Column]
-    verbatim: dict[str, pa.DataType]
-    style: NumberStyle
-    missing: tuple[float, ...]
-    # Tables like one that needed no converting need none either, which matters with many files or columns.
-    ready_schemas: list[pa.Schema] = field(default_factory=list)
-
-    @cached_property
-    def names(self) -> list[str]:
-        return [*(column.name for column in self.numbers), *self.verbatim]
-
-
-@dataclass(frozen=True)
-class Piece:
-    """A run of consecutive rows. It can be pickled, and read on any thread."""
-
-    reader: Reader
-    part: Part
-    request: Request  # in the file's own spelling of the names
-    spelling: dict[str, str]  # from ours to the file's
-    partition: dict[str, str | None]
-    plan: Plan
-
-    @property
-    def small(self) -> bool:
-        """Whether several such pieces fit in memory at once. A big one streams, and uses Arrow's threads."""
-        return self.part.small
-
-    def read(self) -> Iterator[pa.Table]:
-        rows, plan = 0, self.plan
-        with reading(self.reader.path):
-            for stored in self.reader.read(self.part, self.request):
-                if stored.schema in plan.ready_schemas:
-                    yield stored.select(plan.names)
-                else:
-                    yield self._converted(stored, rows)
-                rows += len(stored)
-
-    def _converted(self, stored: pa.Table, first_row: int) -> pa.Table:
-        plan = self.plan
-        arrays = {column.name: self._numbers(stored, column, first_row) for column in plan.numbers}
-        for name, wanted in plan.verbatim.items():
-            values = self._stored(stored, name)
-            arrays[name] = values if values.type == wanted else values.cast(wanted)
-        if not arrays:
-            return stored
-        table = pa.table(arrays)
-        is_plain = not plan.missing and all(column.kind is Kind.NUMBER for column in plan.numbers)
-        if is_plain and not plan.ready_schemas and _types(table) == _types(stored):
-            plan.ready_schemas.append(stored.schema)
-        return with_notes(table, notes_of(stored))
-
-    def _stored(self, stored: pa.Table, name: str) -> pa.ChunkedArray:
-        if name in self.spelling:
-            return stored[self.spelling[name]]
-        return pa.chunked_array([pa.repeat(from_strings([self.partition[name]])[0], len(stored))])
-
-    def _numbers(self, stored: pa.Table, column: Column, row: int) -> pa.ChunkedArray:
-        style = self.reader.style(self.spelling.get(column.name, "")) or self.plan.style
-        values, chunks = self._stored(stored, column.name), []
-        for chunk in values.chunks or [pa.nulls(0)]:
-            try:
-                chunks.append(to_numbers(chunk, column, style, self.plan.missing))
-            except CellError as error:
-                place = self.reader.place(self.part, row + error.row)
-                raise InputError(f"{place}, column {column.name!r}: {error.message}") from None
-            row += len(chunk)
-        return pa.chunked_array(chunks)
 
 
 class Source:
@@ -134,14 +58,14 @@ class Source:
         """Pieces in row order, whose tables hold the `numbers` columns as numbers, then the `verbatim` as stored."""
         self._require([*numbers, *verbatim])
         types = {name: self._common_type(name) for name in verbatim}
-        plan = Plan([self.columns[name] for name in numbers], types, self._style, self._missing)
+        delivery = Delivery([self.columns[name] for name in numbers], types, self._style, self._missing)
         pieces = []
         for (reader, partition), spelling in zip(self._members, self._spellings, strict=True):
             request = Request(
-                [_renamed(column, spelling[column.name]) for column in plan.numbers if column.name in spelling],
+                [_renamed(column, spelling[column.name]) for column in delivery.numbers if column.name in spelling],
                 [spelling[name] for name in verbatim if name in spelling],
             )
-            pieces += [Piece(reader, part, request, spelling, partition, plan) for part in reader.parts(request)]
+            pieces += [Piece(reader, span, request, spelling, partition, delivery) for span in reader.spans(request)]
         return pieces
 
     def _require(self, names: Sequence[str]) -> None:
@@ -177,7 +101,7 @@ class Source:
             rows = sum(map(len, piece.read()))
             if row < rows:
                 with reading(piece.reader.path):
-                    return piece.reader.place(piece.part, row)
+                    return piece.reader.place(piece.span, row)
             row -= rows
         raise InputError("The input changed during the run: it has fewer rows than before.")
 
@@ -197,10 +121,6 @@ def frame_source(frame: Any, settings: Input | None = None) -> Source:
     with reading("the table"):
         reader = FrameReader(frame)
     return Source([], [reader], settings or Input.model_construct(path=()), [])
-
-
-def _types(table: pa.Table) -> dict[str, pa.DataType]:
-    return dict(zip(table.column_names, table.schema.types, strict=True))
 
 
 def _for_each(files: Sequence[InputFile], function: Callable[[InputFile], T]) -> list[T]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from pipeline.errors import InputError
 from pipeline.inputs.files import InputFile
-from pipeline.inputs.reader import Part
+from pipeline.inputs.reader import Span
 
 MAX_LINE = 2 << 20
 BLOCK_BYTES = 8 << 20
@@ -20,7 +20,7 @@ TOO_LONG = f"the row is over the limit of {MAX_LINE >> 20} MB, or a quote is nev
 
 
 @dataclass(frozen=True)
-class Block:
+class TextBlock:
     data: bytes
     offset: int  # in the decoded text
     is_last: bool
@@ -50,7 +50,7 @@ class Text:
             return pa.BufferReader(self.content)
         return pa.transcoding_input_stream(self.file.stream(), self.encoding, "utf-8")
 
-    def head(self, size: int) -> Block:
+    def head(self, size: int) -> TextBlock:
         """Whole records from the start: about `size` bytes, but more where the lines are long."""
         with self._stream() as stream:
             stream.read(self.start)
@@ -63,7 +63,9 @@ class Text:
             raise ValueError("it does not look like text. Set input.format or input.encoding")
         if max(map(len, data.splitlines()), default=0) > MAX_LINE:
             raise ValueError(f"it has a line of more than {MAX_LINE >> 20} MB, which is the limit")
-        return Block(data if is_last else data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1], self.start, is_last)
+        return TextBlock(
+            data if is_last else data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1], self.start, is_last
+        )
 
     def spots(self, count: int = 4) -> Iterator[bytes]:
         """Whole lines from evenly spaced places, in case the first rows are not typical."""
@@ -76,44 +78,44 @@ class Text:
                 data = stream.read_at(SAMPLE_BYTES, max(self.start, size * index // count - SAMPLE_BYTES))
                 yield b"".join(data.splitlines(keepends=True)[1:-1])
 
-    def parts(self) -> list[Part]:
+    def spans(self) -> list[Span]:
         if not self.seekable:
-            return [Part(0, 0, small=self.file.size < BLOCK_BYTES // 32)]
+            return [Span(0, 0, small=self.file.size < BLOCK_BYTES // 32)]
         size = self.file.size - self.start
         count = max(1, -(-size // BLOCK_BYTES))
-        return [Part(*ends, small=True) for ends in pairwise(self.start + size * n // count for n in range(count + 1))]
+        return [Span(*ends, small=True) for ends in pairwise(self.start + size * n // count for n in range(count + 1))]
 
-    def blocks(self, part: Part) -> Iterator[Block]:
-        return iter([self._range(part)]) if self.seekable else self._streamed()
+    def blocks(self, span: Span) -> Iterator[TextBlock]:
+        return iter([self._range(span)]) if self.seekable else self._streamed()
 
-    def all_blocks(self) -> Iterator[Block]:
-        return (block for part in self.parts() for block in self.blocks(part))
+    def all_blocks(self) -> Iterator[TextBlock]:
+        return (block for span in self.spans() for block in self.blocks(span))
 
-    def _range(self, part: Part) -> Block:
-        """Both ends move back to the start of a record, by a rule that the neighbouring part applies too."""
-        is_last = part.stop == self.file.size
+    def _range(self, span: Span) -> TextBlock:
+        """Both ends move back to the start of a record, by a rule that the neighbouring span applies too."""
+        is_last = span.stop == self.file.size
         with self.file.open() as stream:
 
             def record_start(position: int) -> int:
                 low = max(self.start, position - MAX_LINE)
                 return low + self._whole_records(stream.read_at(position - low, low), low, low == self.start)
 
-            start = record_start(part.start) if part.start > self.start else part.start
-            stop = part.stop if is_last else record_start(part.stop)
+            start = record_start(span.start) if span.start > self.start else span.start
+            stop = span.stop if is_last else record_start(span.stop)
             data = stream.read_at(stop - start, start)
         if len(data) != stop - start:
             self.file.check_unchanged()
-        return Block(data, start, is_last)
+        return TextBlock(data, start, is_last)
 
-    def _streamed(self) -> Iterator[Block]:
+    def _streamed(self) -> Iterator[TextBlock]:
         with self._stream() as stream:
             stream.read(self.start)
             offset, data = self.start, stream.read(BLOCK_BYTES)
             while len(more := stream.read(BLOCK_BYTES)) == BLOCK_BYTES:  # so the last block holds the whole footer
                 end = self._whole_records(data, offset, False)
-                yield Block(data[:end], offset, False)
+                yield TextBlock(data[:end], offset, False)
                 offset, data = offset + end, data[end:] + more
-            yield Block(data + more, offset, True)
+            yield TextBlock(data + more, offset, True)
 
     def _whole_records(self, data: bytes, offset: int, may_be_none: bool) -> int:
         end = self.record_start(data, len(data))

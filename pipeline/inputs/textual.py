@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pipeline.config.settings import Input
 from pipeline.inputs.cells import NumberStyle, describe, note_on_text, number_styles
 from pipeline.inputs.columns import Column, Kind
-from pipeline.inputs.reader import Part, Reader, Request
-from pipeline.inputs.text import Block, Text
+from pipeline.inputs.reader import Reader, Request, Span
+from pipeline.inputs.text import Text, TextBlock
 
 ENOUGH_CELLS = 20
 
@@ -23,11 +23,11 @@ class TextReader(Reader):
         self.notes = [f"read as {text.encoding} text"] if text.encoding == "cp1252" and not settings.encoding else []
 
     @abstractmethod
-    def cells_in(self, block: Block, names: Sequence[str]) -> dict[str, list[str]]:
+    def cells_in(self, block: TextBlock, names: Sequence[str]) -> dict[str, list[str]]:
         """A sample of these columns' cells."""
 
     @abstractmethod
-    def lines_of_rows(self, block: Block) -> list[int]:
+    def lines_of_rows(self, block: TextBlock) -> list[int]:
         """The line that each of a block's rows starts on, from 0."""
 
     def learn(self, samples: Mapping[str, Sequence[str]], is_last: bool) -> None:
@@ -58,11 +58,11 @@ class TextReader(Reader):
     def style(self, name: str) -> NumberStyle:
         return self.styles.get(name, self.base_style)
 
-    def parts(self, request: Request) -> list[Part]:
-        return self.text.parts()
+    def spans(self, request: Request) -> list[Span]:
+        return self.text.spans()
 
-    def place(self, part: Part, row: int) -> str:
-        for block in self.text.blocks(part):
+    def place(self, span: Span, row: int) -> str:
+        for block in self.text.blocks(span):
             lines = self.lines_of_rows(block)
             if row < len(lines):
                 return self.text.place(block.offset, lines[row])

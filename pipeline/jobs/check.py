@@ -6,7 +6,7 @@ from pipeline.inputs import open_source
 from pipeline.jobs.clustering import require_centroid_width
 from pipeline.jobs.glance import glance
 from pipeline.prepare.encode import sort_out_gaps
-from pipeline.prepare.encoding import Feature
+from pipeline.prepare.encoding import Feature, FeatureKind
 from pipeline.prepare.reading import locating_rows
 
 
@@ -18,9 +18,8 @@ def check(settings: LoadedConfig) -> list[str]:
         if isinstance(config.kmeans.init, tuple):
             require_centroid_width(config.kmeans.init, {name: len(rows.slots.get(name, ())) for name in roles.features})
         for name, rule in roles.missing.items():  # A number cannot fill every kind of gap.
-            Feature(name, "category" if name in roles.categorical else "number", (), log=name in roles.log).with_rule(
-                rule
-            )
+            kind: FeatureKind = "category" if name in roles.categorical else "number"
+            Feature(name, kind, (), log=name in roles.log).with_rule(rule)
     with locating_rows(source):
         kept = int(sort_out_gaps(rows, roles.missing)[0].sum())
     if is_whole and isinstance(k := config.kmeans.choices, int) and k > kept:

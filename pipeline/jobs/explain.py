@@ -12,14 +12,15 @@ from pipeline.config import load_config
 from pipeline.config.resolve import unset_variables
 from pipeline.engines import Chunk
 from pipeline.errors import ConfigError, InputError
+from pipeline.file_names import CENTROIDS
 from pipeline.inputs import Source, open_source
 from pipeline.jobs.scoring import for_scoring
 from pipeline.model import Model
 from pipeline.prepare.encode import encode
 from pipeline.prepare.encoding import Encoding, Feature
-from pipeline.prepare.roles import layout_for
+from pipeline.prepare.reading import layout_for
 from pipeline.prepare.stage import Layout, Staged, stage
-from pipeline.publish.stored import CENTROIDS, read_model
+from pipeline.publish.stored import read_model
 from pipeline.report import RunReport
 from pipeline.store import Folder
 from pipeline.views.text import listed, number

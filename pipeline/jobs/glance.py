@@ -9,9 +9,9 @@ from pipeline.config import Config
 from pipeline.engines.base import rechunk
 from pipeline.errors import InputError
 from pipeline.inputs import Source
-from pipeline.prepare.fitting import settle_features
-from pipeline.prepare.reading import locating_rows, require_rows
-from pipeline.prepare.roles import Roles, assign_roles, layout_for
+from pipeline.prepare.reading import layout_for, locating_rows, require_rows
+from pipeline.prepare.roles import Roles, assign_roles
+from pipeline.prepare.settle import settle_features
 from pipeline.prepare.stage import Staged, stage
 from pipeline.prepare.survey import survey
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from pipeline.config import Config, load_config
 from pipeline.errors import ConfigError
+from pipeline.file_names import LATEST
 from pipeline.inputs import Source
 from pipeline.model import Model
 from pipeline.prepare.roles import Roles
@@ -13,7 +14,6 @@ from pipeline.publish.stored import find_run, is_config, read_model, read_report
 from pipeline.report import RunReport
 from pipeline.store import Folder, FolderGone, RunStore
 from pipeline.store.place import Place
-from pipeline.store.workspace import LATEST
 
 MODELLING_INPUT = {"features", "exclude", "categorical", "weight", "missing"}
 

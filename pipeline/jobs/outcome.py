@@ -17,6 +17,7 @@ from pipeline.evaluate.metrics import davies_bouldin, describe_sweep, variance_r
 from pipeline.evaluate.profiles import Profiler, ratio
 from pipeline.evaluate.sampled import labels_by, labels_in_order, sample_drift, sample_silhouette
 from pipeline.evaluate.warnings import warnings_for
+from pipeline.file_names import MODEL, PAGE, REPORT, TRACE
 from pipeline.jobs.clustering import Clustering
 from pipeline.jobs.lineage import Lineage, settings_digest
 from pipeline.jobs.provenance import input_summary, versions
@@ -27,7 +28,6 @@ from pipeline.model import Fitted, Reference
 from pipeline.prepare.dataset import Dataset
 from pipeline.prepare.reading import Loaded
 from pipeline.prepare.sampling import lowest
-from pipeline.publish.stored import MODEL, PAGE, REPORT, TRACE
 from pipeline.publish.tables import write_centroids
 from pipeline.report import (
     FORMAT_VERSION,

@@ -16,6 +16,7 @@ from pipeline.engines.machine import peak_memory_bytes
 from pipeline.evaluate.checks import run_checks
 from pipeline.evaluate.drift import drift_rows, measure_drift, missing_shares
 from pipeline.evaluate.sampled import sample_drift, sample_silhouette
+from pipeline.file_names import REPORT
 from pipeline.inputs import Source, open_source
 from pipeline.jobs.lineage import find_baseline
 from pipeline.jobs.provenance import input_summary, versions
@@ -27,7 +28,7 @@ from pipeline.prepare.encode import encode
 from pipeline.prepare.reading import locating_rows, read_through, require_rows
 from pipeline.prepare.sampling import RowSample, SamplePile
 from pipeline.prepare.stage import Layout, stage
-from pipeline.publish.stored import REPORT, read_model
+from pipeline.publish.stored import read_model
 from pipeline.publish.tables import LabelsFile
 from pipeline.report import FORMAT_VERSION, PredictionReport, RunReport, ScoredCluster, ScoredRows, to_json
 from pipeline.store import Folder, PredictionStore

@@ -10,8 +10,8 @@ from pipeline.arrays import Floats, Ints
 from pipeline.assign.labels import OWN_COLUMNS, unclashing
 from pipeline.assign.tally import texts_at
 from pipeline.assign.write import Assigned
+from pipeline.file_names import LABELS
 from pipeline.prepare.dataset import Dataset
-from pipeline.publish.stored import LABELS
 from pipeline.publish.tables import OTHER_CATEGORY
 from pipeline.report import FORMAT_VERSION, Trace, TraceStep
 from pipeline.store import Folder

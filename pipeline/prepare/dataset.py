@@ -13,11 +13,12 @@ from pipeline.engines import Engine, Partitions
 from pipeline.errors import InputError
 from pipeline.prepare.encode import Part, encode, sort_out_gaps
 from pipeline.prepare.encoding import Encoding
-from pipeline.prepare.fitting import Fitter, settle_features
+from pipeline.prepare.fitting import Fitter
 from pipeline.prepare.needs import fitting_needs
 from pipeline.prepare.reading import Loaded
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.sampling import RowSample, SamplePile, sample_size
+from pipeline.prepare.settle import settle_features
 from pipeline.prepare.split import Split
 from pipeline.prepare.stage import Staged
 from pipeline.prepare.survey import Survey, survey

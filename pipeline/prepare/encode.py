@@ -12,8 +12,9 @@ from pipeline.errors import RowError
 from pipeline.kernels.columns import gather_rows
 from pipeline.kernels.rows import Rows, padded
 from pipeline.kmeans.block import ALL_ONES, Block, MakeBlock
+from pipeline.prepare.categories import Coded
 from pipeline.prepare.encoding import Encoding, Feature
-from pipeline.prepare.stage import Coded, Staged
+from pipeline.prepare.stage import Staged
 
 NO_GAPS = np.empty(0, np.intp)
 

@@ -1,6 +1,6 @@
-"""Reading a source through an engine. Nothing here needs the kernels, so they can load meanwhile."""
+"""Reading the columns that have a role from a source, through an engine."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -9,11 +9,13 @@ from typing import TypeVar
 from pipeline.config.settings import Input
 from pipeline.engines import Chunk, Engine, Needs, Partitions
 from pipeline.errors import InputError, RowError
-from pipeline.inputs import Source
+from pipeline.inputs import Kind, Source
+from pipeline.inputs.cells import NumberStyle
 from pipeline.inputs.reader import TABLE_BYTES
 from pipeline.kmeans.sizes import block_rows
-from pipeline.prepare.carry import NotAllIntegers
-from pipeline.prepare.roles import Roles, layout_for
+from pipeline.prepare.carry import NotAllIntegers, carry, peek
+from pipeline.prepare.names import is_id_name
+from pipeline.prepare.roles import Roles
 from pipeline.prepare.stage import Layout, Staged, stage
 
 Result = TypeVar("Result")
@@ -90,3 +92,24 @@ def locating_rows(source: Source) -> Iterator[None]:
         if isinstance(error, RowError):
             raise InputError(f"{source.locate(error.row)}: {error.message}") from None
         raise
+
+
+def layout_for(source: Source, roles: Roles, given: Input, not_integers: Collection[str]) -> Layout:
+    slots, first_slot = {}, 0
+    for name in roles.features:
+        if name not in roles.categorical:
+            slots[name] = range(first_slot, first_slot := first_slot + source.columns[name].width)
+    copied = [*roles.named("id"), *roles.named("keep"), *roles.named("label")]
+    first = peek(source, [name for name in copied if source.columns[name].kind in (Kind.NUMBER, Kind.BOOLEAN)])
+    carried = tuple(
+        carry(
+            source.columns[name],
+            first.get(name, []),
+            may_be_integer=name not in not_integers,
+            is_measure=roles.uses[name].role == "keep" and not is_id_name(name),
+        )
+        for name in copied
+    )
+    gap_words = NumberStyle.of(given).missing - ({"none"} - {value.lower() for value in given.na_values})
+    weight = next(iter(roles.named("weight")), None)
+    return Layout(slots, (*roles.categorical, *roles.named("label")), carried, weight, gap_words)

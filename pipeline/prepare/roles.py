@@ -7,10 +7,8 @@ from typing import Literal, NamedTuple
 from pipeline.config.settings import Config, Input, MissingRule
 from pipeline.errors import InputError, Problem, SettingsError, did_you_mean
 from pipeline.inputs import Column, Kind, Source, match_column
-from pipeline.inputs.cells import NumberStyle
-from pipeline.prepare.carry import carry, peek
-from pipeline.prepare.names import PANDAS_INDEX, are_compact_dates, is_id_name, is_identifier, is_telling
-from pipeline.prepare.stage import Layout
+from pipeline.prepare.carry import peek
+from pipeline.prepare.names import PANDAS_INDEX, are_compact_dates, is_identifier, is_telling
 
 Role = Literal["feature", "id", "keep", "label", "weight", "unused"]
 NUMERIC = (Kind.NUMBER, Kind.BOOLEAN, Kind.VECTOR)
@@ -148,24 +146,3 @@ def nothing_to_cluster(uses: dict[str, Use]) -> InputError:
         f"no numeric column is left to cluster: {reasons}. "
         "Name columns under input.features, or text columns under input.categorical."
     )
-
-
-def layout_for(source: Source, roles: Roles, given: Input, not_integers: Collection[str]) -> Layout:
-    slots, first_slot = {}, 0
-    for name in roles.features:
-        if name not in roles.categorical:
-            slots[name] = range(first_slot, first_slot := first_slot + source.columns[name].width)
-    copied = [*roles.named("id"), *roles.named("keep"), *roles.named("label")]
-    first = peek(source, [name for name in copied if source.columns[name].kind in (Kind.NUMBER, Kind.BOOLEAN)])
-    carried = tuple(
-        carry(
-            source.columns[name],
-            first.get(name, []),
-            may_be_integer=name not in not_integers,
-            is_measure=roles.uses[name].role == "keep" and not is_id_name(name),
-        )
-        for name in copied
-    )
-    gap_words = NumberStyle.of(given).missing - ({"none"} - {value.lower() for value in given.na_values})
-    weight = next(iter(roles.named("weight")), None)
-    return Layout(slots, (*roles.categorical, *roles.named("label")), carried, weight, gap_words)

@@ -1,36 +1,23 @@
 """A partition before anything is fitted: its numbers in one matrix, its categories coded, the rest carried along."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from pipeline.arrays import Floats, Ints, Mask, to_numpy
 from pipeline.engines import Chunk
-from pipeline.errors import InputError, RowError
+from pipeline.errors import RowError
 from pipeline.inputs import Piece, Source
 from pipeline.kmeans.sizes import LARGEST
 from pipeline.prepare.carry import Carried
+from pipeline.prepare.categories import Coded, to_codes
 from pipeline.prepare.encoding import Feature
 
-MAX_CATEGORIES = 10_000
 SHORT_TABLE = 4096
-WHOLE_AS_DECIMAL = re.compile(r"^(-?\d+)\.0+$")
-
-
-class Coded(NamedTuple):
-    """A text column as positions in a list of its values, with -1 for a gap."""
-
-    codes: Ints
-    values: list[str]
-
-    def recoded(self, index: Mapping[str, int], otherwise: int) -> Ints:
-        return np.array([*(index.get(value, otherwise) for value in self.values), -1], np.int32)[self.codes]
 
 
 @dataclass(frozen=True)
@@ -90,7 +77,7 @@ class Staged:
 
     def take(self, rows: Ints) -> "Staged":
         """Some rows, without the carried columns."""
-        coded = {name: _compact(column.codes[rows], column.values) for name, column in self.coded.items()}
+        coded = {name: column.take(rows) for name, column in self.coded.items()}
         weight = None if self.weight is None else self.weight[rows]
         return replace(self, numbers=self.numbers.take(rows, axis=1), coded=coded, weight=weight, carried={})
 
@@ -115,7 +102,7 @@ def stage(chunk: Chunk, layout: Layout) -> Staged:
         numbers,
         frozenset(names[slot] for slot in np.flatnonzero(np.isnan(lowest))),
         np.repeat(single, [len(slots) for slots in layout.slots.values()]),
-        {name: _code(chunk, name, layout.gap_words) for name in layout.coded},
+        {name: to_codes(chunk.tables, name, layout.gap_words) for name in layout.coded},
         _weights(chunk, layout.weight) if layout.weight else None,
         {column.name: column.of(chunk.tables) for column in layout.carried},
         chunk.notes,
@@ -124,11 +111,7 @@ def stage(chunk: Chunk, layout: Layout) -> Staged:
 
 def join(parts: Sequence[Staged]) -> Staged:
     """Samples of several partitions as one."""
-    coded = {}
-    for name in parts[0].coded:
-        values = sorted({value for part in parts for value in part.coded[name].values})
-        index = {value: code for code, value in enumerate(values)}
-        coded[name] = Coded(np.concatenate([part.coded[name].recoded(index, -1) for part in parts]), values)
+    coded = {name: Coded.join([part.coded[name] for part in parts]) for name in parts[0].coded}
     weights = [part.weight for part in parts if part.weight is not None]
     numbers = np.concatenate([part.numbers for part in parts], axis=1)
     gapped = frozenset(name for part in parts for name in part.gapped)
@@ -173,42 +156,6 @@ def _copy(array: pa.Array, target: Floats) -> None:
         np.copyto(target, np.nan, where=~valid.reshape(-1, width).T)
     if is_vector and array.null_count:
         target[:, to_numpy(array.is_null())[0]] = np.nan
-
-
-def _code(chunk: Chunk, name: str, gap_words: frozenset[str]) -> Coded:
-    index: dict[str, int] = {}
-    codes = []
-    for array in (array for table in chunk.tables for array in table[name].chunks if len(array)):
-        if pa.types.is_nested(array.type):
-            raise InputError(f"column {name!r} holds lists or nested values, so it cannot be a category or a label.")
-        encoded = array.dictionary_encode()
-        require_few_values(name, max(len(index), len(encoded.dictionary)))
-        texts = map(_category, encoded.dictionary.to_pylist())
-        known = [-1 if text.lower() in gap_words else index.setdefault(text, len(index)) for text in texts]
-        positions, valid = to_numpy(encoded.indices)
-        codes.append(np.array([*known, -1], np.int32)[positions if valid is None else np.where(valid, positions, -1)])
-    return Coded(np.concatenate(codes), list(index))
-
-
-def require_few_values(name: str, count: int) -> None:
-    if count > MAX_CATEGORIES:
-        raise InputError(
-            f"column {name!r} has more than {MAX_CATEGORIES:,} different values, the limit for a category or a label. "
-            "List it under input.id or input.keep instead."
-        )
-
-
-def _category(value: object) -> str:
-    """One spelling for each value, whichever format or type it came in."""
-    text = str(value).strip()
-    return text.lower() if text.lower() in ("true", "false") else WHOLE_AS_DECIMAL.sub(r"\1", text)
-
-
-def _compact(codes: Ints, values: list[str]) -> Coded:
-    used = np.flatnonzero(np.bincount(codes[codes >= 0], minlength=len(values)))
-    renumbered = np.full(len(values) + 1, -1, np.int32)
-    renumbered[used] = np.arange(len(used))
-    return Coded(renumbered[codes], [values[code] for code in used])
 
 
 def _weights(chunk: Chunk, name: str) -> Floats:

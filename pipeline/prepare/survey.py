@@ -8,8 +8,9 @@ import numpy as np
 
 from pipeline.arrays import Floats, Mask
 from pipeline.kernels import columns as kernel
+from pipeline.prepare.categories import require_few_values
 from pipeline.prepare.encode import logged
-from pipeline.prepare.stage import Staged, require_few_values
+from pipeline.prepare.stage import Staged
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,15 @@ from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from pipeline.arrays import to_numpy
 from pipeline.config import load_config
 from pipeline.errors import ConfigError
+from pipeline.file_names import CENTROIDS, MODEL, REPORT, TRACE
 from pipeline.model import Fitted, Model
-from pipeline.report import FORMAT_VERSION, RunReport
+from pipeline.report import FORMAT_VERSION, RunReport, Trace
 from pipeline.store import Folder, RunStore, open_folder
-
-LABELS, CENTROIDS = "labels.parquet", "centroids.parquet"
-MODEL, REPORT, TRACE, PAGE = "model.json", "report.json", "trace.json", "report.html"
 
 
 def is_config(run: str) -> bool:
@@ -71,3 +69,15 @@ def _damage(folder: Folder, name: str) -> Iterator[None]:
         raise ConfigError(
             f"{name} in {folder.location} is damaged ({cause}). Restore it, or use another run."
         ) from None
+
+
+def read_trace(folder: Folder, report: RunReport) -> Trace:
+    if not (folder.place / TRACE).exists():
+        raise ConfigError(
+            f"run {report['run_id']} kept no trace. To see its iterations, run it again with --set kmeans.trace=true "
+            "(for up to 1,000 rows). To see why one row is in its cluster, add --row N."
+        )
+    try:
+        return TypeAdapter(Trace).validate_json(folder.read(TRACE))
+    except ValidationError:
+        raise ConfigError(f"{TRACE} in {folder.location} is damaged. Run the config again.") from None

@@ -10,8 +10,8 @@ import pyarrow.parquet as pq
 
 from pipeline.arrays import Floats, Ints, from_strings, to_arrow
 from pipeline.assign.labels import unclashing
+from pipeline.file_names import CENTROIDS, LABELS
 from pipeline.prepare.encoding import Encoding, Feature
-from pipeline.publish.stored import CENTROIDS, LABELS
 from pipeline.store import Draft
 
 OTHER_CATEGORY = "(other)"

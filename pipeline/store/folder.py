@@ -9,9 +9,8 @@ from typing import Any
 import pyarrow as pa
 
 from pipeline.errors import ConfigError, EnvironmentFailure
+from pipeline.file_names import REPORT
 from pipeline.store.place import Place, storage_errors
-
-REPORT = "report.json"  # arrives last and leaves first, so a folder that has one is complete
 
 
 class FolderGone(EnvironmentFailure):

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from pipeline.store.folder import REPORT
+from pipeline.file_names import DRAFT_PREFIX, LATEST, REPLACING, REPORT
 from pipeline.store.locks import clear_abandoned, flush, locked, owned_folder
 from pipeline.store.place import Place
-from pipeline.store.workspace import DRAFT_PREFIX, LATEST, REPLACING, Workspace
+from pipeline.store.workspace import Workspace
 
 
 class LocalWorkspace(Workspace):

@@ -3,14 +3,12 @@
 from contextlib import AbstractContextManager
 
 from pipeline.errors import ConfigError
+from pipeline.file_names import PREDICTION_FILES, REPLACING, REPORT
 from pipeline.store.draft import Draft
-from pipeline.store.folder import REPORT, Folder, own_report
+from pipeline.store.folder import Folder, own_report
 from pipeline.store.place import storage_errors
 from pipeline.store.run_ids import new_run_id
 from pipeline.store.store import Store
-from pipeline.store.workspace import REPLACING
-
-_FILES = ("labels.parquet", REPORT)
 
 
 class PredictionStore(Store):
@@ -37,7 +35,7 @@ class PredictionStore(Store):
             raise ConfigError(f"{self.place / name} is not from an earlier predict. Move it, or choose another --out.")
 
     def _foreign_file(self) -> str | None:
-        present = [name for name in _FILES if (self.place / name).exists()]
+        present = [name for name in PREDICTION_FILES if (self.place / name).exists()]
         if not present or own_report(self.place, "prediction"):
             return None
         is_mid_swap = (self.place / REPLACING).exists() and not (self.place / REPORT).exists()

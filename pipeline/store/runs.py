@@ -6,12 +6,12 @@ from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from pipeline.errors import ConfigError
+from pipeline.file_names import LATEST, REPORT
 from pipeline.store.draft import Draft
-from pipeline.store.folder import REPORT, Folder, is_complete, own_report
+from pipeline.store.folder import Folder, is_complete, own_report
 from pipeline.store.place import Place, storage_errors
 from pipeline.store.run_ids import RUN_ID, new_run_id
 from pipeline.store.store import Store
-from pipeline.store.workspace import LATEST
 
 
 class RunStore(Store):

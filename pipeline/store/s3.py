@@ -16,10 +16,11 @@ from pathlib import Path
 from pyarrow import fs
 
 from pipeline.errors import EnvironmentFailure
+from pipeline.file_names import DRAFT_PREFIX, LATEST, REPLACING, REPORT
 from pipeline.locations import resolve
-from pipeline.store.folder import REPORT, is_complete
+from pipeline.store.folder import is_complete
 from pipeline.store.place import Place
-from pipeline.store.workspace import DRAFT_PREFIX, LATEST, REPLACING, Workspace
+from pipeline.store.workspace import Workspace
 
 HEARTBEAT_SECONDS = 10
 TURN_LAPSES_SECONDS = 120  # a writer silent for this long is no longer waited for

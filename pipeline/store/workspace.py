@@ -5,10 +5,6 @@ from contextlib import AbstractContextManager
 
 from pipeline.store.place import Place
 
-LATEST = "latest"
-DRAFT_PREFIX = ".kmeans-draft-"
-REPLACING = ".kmeans-replacing"  # present while files are swapped: those without a report are ours all the same
-
 
 class Workspace(ABC):
     """One process's hidden folder, from which it changes an output folder. Whatever is left in it is rubbish."""

@@ -45,7 +45,7 @@ class Pieces:
 def count_rows(piece: Piece) -> int:
     """Asks for no column, so a text file is only split into rows, and of Parquet only the footer is read."""
     with reading(piece.reader.path):
-        return sum(map(len, piece.reader.read(piece.part, Request([], []))))
+        return sum(map(len, piece.reader.read(piece.span, Request([], []))))
 
 
 @dataclass(frozen=True)

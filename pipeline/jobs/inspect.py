@@ -1,14 +1,13 @@
-"""What `inspect` and `explain` can tell from stored files alone. Nothing here needs the kernels, so it is quick."""
+"""`inspect`: a run or a prediction, from its report alone."""
 
 from collections.abc import Iterator
 from typing import cast
 
-from pydantic import TypeAdapter, ValidationError
-
 from pipeline.config import load_config
 from pipeline.errors import ConfigError
-from pipeline.publish.stored import REPORT, TRACE, find_run, is_config, read_report
-from pipeline.report import FORMAT_VERSION, PredictionReport, RunReport, Trace
+from pipeline.file_names import REPORT
+from pipeline.publish.stored import find_run, is_config, read_report
+from pipeline.report import FORMAT_VERSION, PredictionReport, RunReport
 from pipeline.store import Folder, RunStore
 from pipeline.store.folder import own_report
 from pipeline.views.summary import RUNS_LISTED, history, inspection
@@ -32,15 +31,3 @@ def _run_or_prediction(folder: Folder) -> RunReport | PredictionReport:
     if prediction and prediction["format_version"] == FORMAT_VERSION:
         return cast(PredictionReport, prediction)
     return read_report(folder)
-
-
-def read_trace(folder: Folder, report: RunReport) -> Trace:
-    if not (folder.place / TRACE).exists():
-        raise ConfigError(
-            f"run {report['run_id']} kept no trace. To see its iterations, run it again with --set kmeans.trace=true "
-            "(for up to 1,000 rows). To see why one row is in its cluster, add --row N."
-        )
-    try:
-        return TypeAdapter(Trace).validate_json(folder.read(TRACE))
-    except ValidationError:
-        raise ConfigError(f"{TRACE} in {folder.location} is damaged. Run the config again.") from None

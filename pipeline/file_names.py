@@ -1,0 +1,10 @@
+"""What our outputs are called. Writers, readers and the search for inputs must all agree."""
+
+LABELS, CENTROIDS, MODEL = "labels.parquet", "centroids.parquet", "model.json"
+TRACE, PAGE = "trace.json", "report.html"
+REPORT = "report.json"  # arrives last and leaves first, so a folder that has one is complete
+PREDICTION_FILES = (LABELS, REPORT)
+
+LATEST = "latest"
+DRAFT_PREFIX = ".kmeans-draft-"
+REPLACING = ".kmeans-replacing"  # present while a prediction is replaced: labels without a report are ours all the same

@@ -1,0 +1,68 @@
+"""Parquet files, by row group."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+
+from pipeline.inputs.files import InputFile
+from pipeline.inputs.reader import TABLE_BYTES, Request, Span
+from pipeline.inputs.typed import TypedReader
+
+
+class ParquetReader(TypedReader):
+    def __init__(self, file: InputFile) -> None:
+        self.file, self.metadata = file, None
+        with file.open() as stream:
+            parquet = self._open(stream)
+            self.metadata = parquet.metadata
+            super().__init__(file.path, parquet.schema_arrow, parquet.metadata.num_rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"metadata": None}  # a footer can be megabytes: too much to send with every piece
+
+    def _open(self, stream: pa.NativeFile, buffer_size: int = 0) -> Any:
+        import pyarrow.parquet as pq
+
+        return pq.ParquetFile(
+            stream,
+            metadata=self.metadata,
+            buffer_size=buffer_size,
+            pre_buffer=False,  # it would hold on to everything read so far
+            coerce_int96_timestamp_unit="us",  # nanoseconds overflow after the year 2262
+            page_checksum_verification=True,
+        )
+
+    @staticmethod
+    def _row_bytes(group: Any, request: Request) -> int:
+        """Verbatim text can be of any length, but is no longer than the whole stored row."""
+        return request.row_bytes + (int(group.total_byte_size) // max(group.num_rows, 1) if request.verbatim else 0)
+
+    def spans(self, request: Request) -> list[Span]:
+        """One span per row group, except that tiny groups go together."""
+        assert self.metadata is not None
+        spans, start, first_row, rows, size = [], 0, 0, 0, 0
+        for stop in range(1, self.metadata.num_row_groups + 1):
+            group = self.metadata.row_group(stop - 1)
+            rows += group.num_rows
+            size += group.num_rows * self._row_bytes(group, request)
+            if size >= TABLE_BYTES // 8 or stop == self.metadata.num_row_groups:
+                spans.append(Span(start, stop, size <= 2 * TABLE_BYTES, first_row))
+                start, first_row, size = stop, rows, 0
+        return spans
+
+    def read(self, span: Span, request: Request) -> Iterator[pa.Table]:
+        names = sorted(request.names, key=self.positions.__getitem__)
+        wanted = [self.stored_names[self.positions[name]] for name in names]
+        buffer_size = 0 if span.small else min(1 << 20, TABLE_BYTES // max(len(names), 1))
+        with self.file.open() as stream:
+            parquet, groups = self._open(stream, buffer_size), range(span.start, span.stop)
+            row_bytes = max(self._row_bytes(parquet.metadata.row_group(group), request) for group in groups)
+            by_name = len(set(self.stored_names)) == len(self.stored_names)
+            batch_rows = max(1, TABLE_BYTES // row_bytes)
+            for batch in parquet.iter_batches(batch_rows, groups, wanted if by_name else None, not span.small):
+                table = pa.Table.from_batches([batch])
+                if not by_name:
+                    yield self.select(table, names)
+                else:
+                    yield table if batch.schema.names == names else table.select(wanted).rename_columns(names)
