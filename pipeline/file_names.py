@@ -4,6 +4,7 @@ LABELS, CENTROIDS, MODEL = "labels.parquet", "centroids.parquet", "model.json"
 TRACE, PAGE = "trace.json", "report.html"
 REPORT = "report.json"  # arrives last and leaves first, so a folder that has one is complete
 PREDICTION_FILES = (LABELS, REPORT)
+SET_ASIDE = "failed_checks"  # within --out, for a prediction that may not replace the one there
 
 LATEST = "latest"
 DRAFT_PREFIX = ".kmeans-draft-"

@@ -4,6 +4,8 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -20,6 +22,12 @@ def stop_on_signals() -> None:
     for number in SIGNALS:
         signal.signal(number, _stop)
     sys.unraisablehook = _stop_again
+
+
+def without_interruption(steps: Callable[[], None]) -> None:
+    """For steps that must not stop half-way. They run on a thread, which signals do not reach but wait for."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(steps).result()
 
 
 def _stop(number: int, _frame: object) -> NoReturn:

@@ -25,11 +25,11 @@ def write_run(location, passed=True, repeats=100, keep=None, spare=()):
     return folder
 
 
-def write_prediction(location):
+def write_prediction(location, passed=True):
     store = PredictionStore(location)
     with store.draft() as draft:
-        fill(draft, "prediction")
-        return store.publish(draft)
+        fill(draft, "prediction", passed)
+        return store.publish(draft, passed=passed)
 
 
 def whole_id(folder):
@@ -63,7 +63,7 @@ def main(task, location):
         with store.draft() as draft:
             fill(draft, task)
             wait_for_test(draft.run_id)
-            store.publish(draft, **({"passed": True} if task == "run" else {}))
+            store.publish(draft, passed=True)
 
 
 if __name__ == "__main__":

@@ -107,6 +107,10 @@ def test_predict_applies_the_checks(bench):
     assert bench.cli("predict", config, bench.save(batch, "batch"), "--out", "scored").returncode == 0
     shifted = bench.save(batch.assign(x2=batch.x2 + 2), "batch")
     assert bench.cli("predict", config, shifted, "--out", "scored").returncode == 4
+    reports = [
+        json.loads((bench.folder / "scored" / name / "report.json").read_text()) for name in ("", "failed_checks")
+    ]
+    assert [report["status"] for report in reports] == ["passed", "failed_checks"]
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from store_writer import fill, names_in, whole_id, write_prediction, write_run
 
 from pipeline.errors import ConfigError, EnvironmentFailure
 from pipeline.locations import redact, resolve
-from pipeline.store import FolderGone, PredictionStore, RunStore, open_folder
+from pipeline.store import Folder, FolderGone, PredictionStore, RunStore, open_folder
 from pipeline.store import s3 as s3_storage
 from pipeline.store.place import Place
 
@@ -158,7 +158,7 @@ def test_predict_replaces_its_own_output_and_keeps_other_files(storage):
     store = PredictionStore(out)
     with store.draft() as first:
         fill(first, "prediction")
-        store.publish(first)
+        store.publish(first, passed=True)
     (Place.at(out) / "notes.txt").write(b"mine")
     assert whole_id(write_prediction(out)) > first.run_id
     assert names_in(out) == {"labels.parquet", "report.json", "notes.txt"}
@@ -172,7 +172,7 @@ def test_predict_refuses_files_that_are_not_its_own(storage, name):
         fill(draft, "prediction")
         (Place.at(storage) / name).write(b"[1]")
         with pytest.raises(ConfigError, match=name):
-            store.publish(draft)
+            store.publish(draft, passed=True)
     with pytest.raises(ConfigError, match=name), store.draft():
         pass
     assert (names_in(storage), (Place.at(storage) / name).read()) == ({name}, b"[1]")
@@ -184,21 +184,55 @@ def test_predict_refuses_a_run_folder(tmp_path):
         write_prediction(f"{tmp_path}/latest")
 
 
-@pytest.mark.parametrize("step", range(4))
-def test_a_swap_interrupted_at_any_step_restores_the_earlier_prediction(tmp_path, monkeypatch, step):
-    earlier = whole_id(folder := write_prediction(str(tmp_path)))
-    rename, steps = Path.rename, iter(range(100))
+def test_a_prediction_that_fails_its_checks_never_replaces_one_that_passed(storage):
+    first = write_prediction(storage, passed=False)
+    assert write_prediction(storage, passed=False) == first
+    good = whole_id(write_prediction(storage))
+    for _ in range(2):
+        failed = write_prediction(storage, passed=False)
+        assert failed.location == f"{storage}/failed_checks"
+        assert whole_id(failed) > whole_id(first) == good
 
-    def interrupted(source, target):
-        rename(source, target)
-        if next(steps) == step:
-            raise KeyboardInterrupt
 
-    monkeypatch.setattr(Path, "rename", interrupted)
-    with pytest.raises(KeyboardInterrupt):
+def test_whole_labels_are_there_at_every_step_of_a_swap(tmp_path, monkeypatch):
+    """Which is what a kill at that step would leave."""
+    folder = write_prediction(str(tmp_path))
+    old, replace, seen = folder.read("labels.parquet"), Path.replace, []
+
+    def watched(source, target):
+        moved = replace(source, target)
+        seen.append(folder.read("labels.parquet"))
+        assert not (tmp_path / "report.json").exists() or whole_id(folder)
+        return moved
+
+    monkeypatch.setattr(Path, "replace", watched)
+    assert whole_id(write_prediction(str(tmp_path))).encode() not in old
+    assert set(seen) == {old, folder.read("labels.parquet")}
+
+
+def test_a_refused_swap_restores_the_earlier_prediction(tmp_path, monkeypatch):
+    earlier, replace = whole_id(folder := write_prediction(str(tmp_path))), Path.replace
+
+    def refusing(source, target):
+        if target == tmp_path / "labels.parquet":
+            raise PermissionError("not yours")
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", refusing)
+    with pytest.raises(EnvironmentFailure, match="not yours"):
         write_prediction(str(tmp_path))
     assert whole_id(folder) == earlier
     assert names_in(str(tmp_path)) == {"labels.parquet", "report.json"}
+
+
+def test_labels_in_parts_and_in_one_file_replace_each_other(storage):
+    write_prediction(storage)
+    store = PredictionStore(storage)
+    with store.draft() as draft:
+        draft.write("labels.parquet/part-0.parquet", b"a part")
+        draft.write("report.json", Folder(store.place).read("report.json"))
+        assert store.publish(draft, passed=True).parts("labels.parquet") == ["labels.parquet/part-0.parquet"]
+    assert whole_id(write_prediction(storage)) > draft.run_id
 
 
 def test_files_too_large_for_the_server_to_copy_are_streamed(s3, monkeypatch):

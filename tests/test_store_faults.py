@@ -176,20 +176,22 @@ def test_a_server_lost_mid_write_harms_nothing(s3):
     assert write_run(s3.url) == store.latest()
 
 
-def test_a_prediction_cut_off_mid_swap_has_no_report_and_is_replaced(s3, monkeypatch):
-    write_prediction(s3.url)
-    copy = s3_storage._copy
+@pytest.mark.parametrize("lost", ["labels.parquet", "report.json"])
+def test_a_prediction_cut_off_mid_swap_keeps_whole_labels_and_is_replaced(s3, monkeypatch, lost):
+    folder, copy = write_prediction(s3.url), s3_storage._copy
+    earlier = folder.read("labels.parquet")
 
-    def lose_the_report(source, target):
-        if target.name == "report.json":
+    def lose_the_connection(source, target):
+        if target.name == lost:
             raise OSError("connection lost")
         copy(source, target)
 
     with monkeypatch.context() as patch:
-        patch.setattr(s3_storage, "_copy", lose_the_report)
+        patch.setattr(s3_storage, "_copy", lose_the_connection)
         with pytest.raises(EnvironmentFailure, match="connection lost"):
             write_prediction(s3.url)
     assert names_in(s3.url) == {"labels.parquet", ".kmeans-replacing"}
+    assert (folder.read("labels.parquet") == earlier) == (lost == "labels.parquet")
     whole_id(write_prediction(s3.url))
     assert names_in(s3.url) == {"labels.parquet", "report.json"}
 

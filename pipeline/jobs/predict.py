@@ -104,7 +104,7 @@ def predict(folder: Folder, run: RunReport, settings: LoadedConfig, out: str) ->
             model, scored = score(engine, source, model, run, config.input, LabelsFile(draft))
         report = _report(draft.run_id, settings, source, model, baseline, scored, stages)
         draft.write(REPORT, to_json(report))
-        return report, store.publish(draft)
+        return report, store.publish(draft, passed=report["status"] == "passed")
 
 
 def _report(

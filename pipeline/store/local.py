@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from pipeline.file_names import DRAFT_PREFIX, LATEST, REPLACING, REPORT
+from pipeline.file_names import DRAFT_PREFIX, LABELS, LATEST, REPLACING, REPORT
 from pipeline.store.locks import clear_abandoned, flush, locked, owned_folder
 from pipeline.store.place import Place
 from pipeline.store.workspace import Workspace
@@ -43,31 +43,27 @@ class LocalWorkspace(Workspace):
         flush(self._output.parent)
         return not self._files.exists()
 
-    def replace_files(self) -> None:
+    def replace_prediction(self, folder: Place) -> None:
+        target = Path(folder.address)
+        target.mkdir(exist_ok=True)
         self._flush_files()
-        names = sorted(os.listdir(self._files), key=lambda name: name == REPORT)
-        marker = self._output / REPLACING
-        moves = [(self._output / name, self._hidden / name) for name in reversed(names)]
-        moves += [(self._files / name, self._output / name) for name in names]
+        has_parts = (self._files / LABELS).is_dir() or (target / LABELS).is_dir()
         with ExitStack() as undo:
-            if not marker.exists():
-                undo.callback(marker.unlink, missing_ok=True)
+            if not (marker := target / REPLACING).exists():
                 marker.touch()
-            for source, target in moves:
-                undo.callback(_move_if_free, target, source)
-                _move_if_free(source, target)
+                undo.callback(marker.unlink)
+            for name in (REPORT, LABELS) if has_parts else (REPORT,):
+                with suppress(FileNotFoundError):
+                    undo.callback((target / name).replace(self._hidden / name).replace, target / name)
+            (self._files / LABELS).replace(target / LABELS)
             undo.pop_all()
-        flush(self._output)
+        (self._files / REPORT).replace(target / REPORT)
+        flush(target)
         marker.unlink()
 
     def _flush_files(self) -> None:
         for folder, _, _ in os.walk(self._files):  # each file was flushed when it was closed
             flush(Path(folder))
-
-
-def _move_if_free(source: Path, target: Path) -> None:
-    if os.path.lexists(source) and not os.path.lexists(target):
-        source.rename(target)
 
 
 @contextmanager

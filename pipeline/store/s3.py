@@ -16,7 +16,7 @@ from pathlib import Path
 from pyarrow import fs
 
 from pipeline.errors import EnvironmentFailure
-from pipeline.file_names import DRAFT_PREFIX, LATEST, REPLACING, REPORT
+from pipeline.file_names import DRAFT_PREFIX, LABELS, LATEST, REPLACING, REPORT
 from pipeline.locations import resolve
 from pipeline.store.folder import is_complete
 from pipeline.store.place import Place
@@ -64,10 +64,14 @@ class S3Workspace(Workspace):
         (self.unfinished / name).write(b"")
         _delete(self.output / name / REPORT)  # the rest goes when the workspace is cleared
 
-    def replace_files(self) -> None:
-        # On a thread, which Ctrl-C does not reach: once the earlier files are gone, the way out is forward.
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(self._swap, self._file_names()).result()
+    def replace_prediction(self, folder: Place) -> None:
+        names = self._file_names()
+        (folder / REPLACING).write(b"")
+        _delete(folder / REPORT)
+        if LABELS not in names or not (folder / LABELS).info().is_file:
+            _delete(folder / LABELS)
+        self._copy_files(names, folder)
+        _delete(folder / REPLACING)
 
     def clear(self) -> None:
         _delete(self.claim)
@@ -119,13 +123,6 @@ class S3Workspace(Workspace):
             threads.shutdown(cancel_futures=True)
         self._check_claim()
         _copy(self.files / REPORT, folder / REPORT)
-
-    def _swap(self, names: list[str]) -> None:
-        (self.output / REPLACING).write(b"")
-        for name in (REPORT, *{name.partition("/")[0] for name in names} - {REPORT}):
-            _delete(self.output / name)
-        self._copy_files(names, self.output)
-        _delete(self.output / REPLACING)
 
 
 @contextmanager

@@ -30,5 +30,8 @@ class Workspace(ABC):
         """Takes a run folder away, so that nobody finds half of it."""
 
     @abstractmethod
-    def replace_files(self) -> None:
-        """Puts the files into the output folder itself, in place of those of the same names."""
+    def replace_prediction(self, folder: Place) -> None:
+        """Puts the files into the folder. The old labels stay until the new ones take their place in one step.
+
+        That needs both to be single files, and not folders of parts. Meanwhile the folder has no report.
+        """
