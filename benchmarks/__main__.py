@@ -19,6 +19,8 @@ SUITES = {
     "csv": "a 1 GB CSV file, clean and as people save it",
     "predict": "scoring, against reading and writing alone",
     "features": "each feature, format and odd shape, against pandas and scikit-learn",
+    "commands": "predict and inspect, against pandas and scikit-learn",
+    "estimator": "pipeline.KMeans on odd shapes, against scikit-learn",
     "memory": "fifty million rows within 1 GB, against no limit and a tenth of the rows",
     "dask": "two one-thread workers, against the local engine and dask-ml; costs per row and per task",
     "gpu": "the GPU engine, against the local one; runs only when named",
@@ -26,7 +28,7 @@ SUITES = {
 
 
 def parse() -> tuple[list[str], Options]:
-    listing = "suites:\n" + "\n".join(f"  {name:9}{summary}" for name, summary in SUITES.items())
+    listing = "suites:\n" + "\n".join(f"  {name:10}{summary}" for name, summary in SUITES.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks", epilog=listing, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -1,48 +1,98 @@
-"""One of our configs, done the pandas and scikit-learn way: `python pandas_job.py CONFIG.json`."""
+"""Our commands done the pandas and scikit-learn way: `python pandas_job.py COMMAND CONFIG.json [MODEL or RUN]`.
+
+It prints the seconds that the work took after the imports, which is what a call from Python would take.
+"""
 
 import json
+import pickle
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn import preprocessing
-from sklearn.cluster import KMeans
-from sklearn.metrics import calinski_harabasz_score
+import pyarrow.dataset  # noqa: F401 (pandas would import it on the clock)
 
 READERS = {
     ".csv": pd.read_csv,
     ".gz": pd.read_csv,
+    ".csv_files": lambda path: pd.concat(map(pd.read_csv, sorted(path.iterdir())), ignore_index=True),
     ".feather": pd.read_feather,
     ".jsonl": lambda path: pd.read_json(path, lines=True),
     ".xlsx": lambda path: pd.read_excel(path, engine="calamine"),
     ".npy": lambda path: pd.DataFrame(np.load(path)).rename_axis("id").reset_index(),
 }
-SCALERS = {"standard": preprocessing.StandardScaler, "robust": preprocessing.RobustScaler}
 
 
-def prepare(frame: pd.DataFrame, config: dict) -> np.ndarray:
-    if "embedding" in frame:
-        return preprocessing.normalize(np.stack(frame["embedding"]))
-    categorical = config["input"].get("categorical", [])
-    numbers = frame.drop(columns=["id", "weight", *categorical], errors="ignore")
-    rows = SCALERS[config["scale"]["method"]]().fit_transform(numbers.fillna(numbers.mean()))
-    return np.hstack([rows, pd.get_dummies(frame[categorical])]) if categorical else rows
+def read(path: Path) -> pd.DataFrame:
+    return READERS.get(path.suffix, pd.read_parquet)(path)
 
 
-def main(config: dict) -> None:
-    path, out, k = Path(config["input"]["path"]), Path(config["output"]["dir"]), config["kmeans"]["k"]
-    frame = READERS.get(path.suffix, pd.read_parquet)(path)
-    rows = prepare(frame, config)
-    choices = range(2, 21) if k == "auto" else [k]
-    models = [KMeans(k, random_state=1).fit(rows, sample_weight=frame.get("weight")) for k in choices]
-    model = max(models, key=lambda model: calinski_harabasz_score(rows, model.labels_)) if k == "auto" else models[0]
+class Model:
+    def __init__(self, config: dict) -> None:
+        from sklearn.preprocessing import RobustScaler, StandardScaler
+
+        self.k, self.categorical = config["kmeans"]["k"], config["input"].get("categorical", [])
+        self.scaler = {"standard": StandardScaler, "robust": RobustScaler}[config["scale"]["method"]]()
+        self.means = None
+
+    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        from sklearn.preprocessing import normalize
+
+        if "embedding" in frame:
+            return normalize(np.stack(frame["embedding"]))
+        numbers = frame.drop(columns=["id", "weight", *self.categorical], errors="ignore")
+        if self.means is None:
+            self.means = numbers.mean()
+            rows = self.scaler.fit_transform(numbers.fillna(self.means))
+        else:
+            rows = self.scaler.transform(numbers.fillna(self.means))
+        return np.hstack([rows, pd.get_dummies(frame[self.categorical])]) if self.categorical else rows
+
+    def fit_predict(self, frame: pd.DataFrame, **options: object) -> pd.DataFrame:
+        from sklearn.cluster import KMeans
+        from sklearn.metrics import calinski_harabasz_score
+
+        rows, choices = self.encode(frame), range(2, 21) if self.k == "auto" else [self.k]
+        fits = [KMeans(k, random_state=1, **options).fit(rows, sample_weight=frame.get("weight")) for k in choices]
+        self.kmeans = max(fits, key=lambda fit: calinski_harabasz_score(rows, fit.labels_)) if fits[1:] else fits[0]
+        return self._labels(frame, rows, self.kmeans.labels_)
+
+    def predict(self, frame: pd.DataFrame) -> pd.DataFrame:
+        rows = self.encode(frame)
+        return self._labels(frame, rows, self.kmeans.predict(rows))
+
+    def _labels(self, frame: pd.DataFrame, rows: np.ndarray, clusters: np.ndarray) -> pd.DataFrame:
+        distance = np.linalg.norm(rows - self.kmeans.cluster_centers_[clusters], axis=1)
+        return frame[["id"]].assign(cluster=clusters, distance=distance)
+
+
+def save_model(frame: pd.DataFrame, config: dict, path: Path) -> Model:
+    """A rough fit, since scoring takes as long with any centroids."""
+    model = Model(config)
+    model.fit_predict(frame, init="random", max_iter=2)
+    path.write_bytes(pickle.dumps(vars(model)))
+    return model
+
+
+def main(command: str, config: dict, stored: Path) -> dict:
+    table, out = Path(config["input"]["path"]), Path(config["output"]["dir"])
     out.mkdir(parents=True)
-    distance = np.linalg.norm(rows - model.cluster_centers_[model.labels_], axis=1)
-    frame[["id"]].assign(cluster=model.labels_, distance=distance).to_parquet(out / "labels.parquet")
-    pd.DataFrame(model.cluster_centers_).add_prefix("x").to_parquet(out / "centroids.parquet")
-    print(json.dumps({"inertia": float(model.inertia_)}))
+    if command == "inspect":
+        clusters = read(table).groupby(pd.read_parquet(stored / "labels.parquet", columns=["cluster"]).cluster)
+        profiles = [clusters.size(), clusters.mean(numeric_only=True), clusters.median(numeric_only=True)]
+        return {"profiles": str(profiles)}
+    from sklearn import cluster, metrics  # noqa: F401 (off the clock)
+
+    model, started = Model(config), time.perf_counter()
+    if command == "predict":
+        vars(model).update(pickle.loads(stored.read_bytes()))
+        model.predict(read(table)).to_parquet(out / "labels.parquet")
+    else:
+        model.fit_predict(read(table)).to_parquet(out / "labels.parquet")
+        pd.DataFrame(model.kmeans.cluster_centers_).add_prefix("x").to_parquet(out / "centroids.parquet")
+    return {"inertia": float(model.kmeans.inertia_), "seconds": time.perf_counter() - started}
 
 
 if __name__ == "__main__":
-    main(json.loads(Path(sys.argv[1]).read_text()))
+    print(json.dumps(main(sys.argv[1], json.loads(Path(sys.argv[2]).read_text()), Path(sys.argv[-1]))))

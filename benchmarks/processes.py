@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from benchmarks.options import WORK
 
 HERE = Path(__file__).parent
-OUT = WORK / "out"
+OUT, CONFIG = WORK / "out", WORK / "job.yaml"
 
 
 class Outcome(NamedTuple):
@@ -21,8 +21,18 @@ class Outcome(NamedTuple):
 
 
 def time_python(arguments: list[object], repeats: int, **variables: str) -> Outcome:
-    """The fastest of several runs of a Python program that writes under OUT and prints one JSON document."""
-    command = [sys.executable, *map(str, arguments)]
+    return time_command([sys.executable, *map(str, arguments)], repeats, **variables)
+
+
+def time_make(target: str, repeats: int, **variables: str) -> float:
+    """Its first run installs what make needs, and is not counted."""
+    command = ["make", "--silent", "-C", str(HERE.parent), target, "ARGS=--quiet"]
+    time_command(command, 1, **variables)
+    return time_command(command, repeats, **variables).seconds
+
+
+def time_command(command: list[str], repeats: int, **variables: str) -> Outcome:
+    """The fastest of several runs of a program that writes under OUT and may print a JSON document."""
     outcomes = []
     for _ in range(repeats):
         shutil.rmtree(OUT, ignore_errors=True)  # an earlier run would give ours a warm start
@@ -31,7 +41,8 @@ def time_python(arguments: list[object], repeats: int, **variables: str) -> Outc
         if result.returncode:
             sys.exit(f"{' '.join(command)} failed:\n{result.stderr}{result.stdout}")
         reading = json.loads(result.stdout)
-        report, _ = json.JSONDecoder().raw_decode(reading["output"], reading["output"].index("{"))  # peers chatter
+        output = reading["output"] + "{}"
+        report, _ = json.JSONDecoder().raw_decode(output, output.index("{"))  # peers chatter
         outcomes.append(Outcome(reading["seconds"], reading["megabytes"], report))
     return min(outcomes, key=lambda outcome: outcome.seconds)
 
@@ -47,9 +58,8 @@ def job_config(table: Path, k: int, folder: Path = OUT, **reading: object) -> di
 
 
 def our_job(config: dict[str, Any], repeats: int, **variables: str) -> Outcome:
-    file = WORK / "job.yaml"
-    file.write_text(json.dumps(config))
-    return time_python(["-m", "pipeline", "run", file, "--quiet", "--json"], repeats, **variables)
+    CONFIG.write_text(json.dumps(config))
+    return time_python(["-m", "pipeline", "run", CONFIG, "--quiet", "--json"], repeats, **variables)
 
 
 def warm_job(config: dict[str, Any], repeats: int) -> Outcome:
@@ -59,6 +69,10 @@ def warm_job(config: dict[str, Any], repeats: int) -> Outcome:
 
 def peer_job(peer: str, table: Path, k: int, repeats: int) -> Outcome:
     return time_python([HERE / "peer_job.py", peer, table, k, OUT], repeats)
+
+
+def pandas_job(command: str, *paths: Path, repeats: int = 1) -> Outcome:
+    return time_python([HERE / "pandas_job.py", command, *paths], repeats)
 
 
 def mean_squared_distance(report: dict[str, Any]) -> float:

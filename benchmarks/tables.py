@@ -30,5 +30,10 @@ def at_most(value: float, target: float) -> str:
     return verdict(value, value <= target, f"≤ {target:.4g}")
 
 
+def beside(ours: float, theirs: float, rows: int) -> str:
+    """Our seconds and how many times faster that is. Beyond a few thousand rows, the target is twice."""
+    return f"{ours:.3g}, {theirs / ours:.2g}x" + " (**missed**)" * (rows > 5000 and theirs < 2 * ours)
+
+
 def percent_above(value: float, reference: float) -> float:
     return 100 * (value / reference - 1)

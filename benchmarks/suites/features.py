@@ -1,130 +1,39 @@
-"""Each feature, format and odd shape as a whole process, small and large, beside pandas and scikit-learn."""
+"""Each feature, format and odd shape, small and large, through each interface, beside pandas and scikit-learn."""
 
-from collections.abc import Callable, Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+import shutil
+from collections.abc import Iterator
 
-import numpy as np
-import pandas as pd
-import pyarrow as pa
-
-from benchmarks.options import WORK, Options
-from benchmarks.processes import HERE, OUT, time_python, warm_job
-from benchmarks.tables import Row, at_least, show
-from benchmarks.workloads import Shape, batches, cached
-
-SMALL_ROWS = 1000
-USUAL = Shape(2_000_000, 11, 13, "float64")
-
-
-class Case(NamedTuple):
-    shape: Shape = USUAL
-    settings: tuple[tuple[str, str, Any], ...] = ()
-    change: Callable[[pd.DataFrame], pd.DataFrame] = lambda frame: frame
-    suffix: str = "parquet"
-
-
-def as_embeddings(frame: pd.DataFrame) -> pd.DataFrame:
-    rows = frame.drop(columns="id").to_numpy()
-    return frame[["id"]].assign(embedding=list((rows - rows.mean(axis=0)) / rows.std(axis=0)))
-
-
-def with_categories(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(a=pd.qcut(frame.x0, 6, list("uvwxyz")).astype(str), b=(frame.id % 17).astype(str).radd("shop "))
-
-
-def with_gaps(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.mask(np.random.default_rng(0).random(frame.shape) < 0.03).assign(id=frame.id)
-
-
-def with_duplicates(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.iloc[np.random.default_rng(0).integers(len(frame) // 20, size=len(frame))].assign(id=frame.id.array)
-
-
-def write_files(frame: pd.DataFrame, folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
-    size = max(len(frame) // 5000, 20)
-    for first in range(0, len(frame), size):
-        frame[first : first + size].to_parquet(folder / f"{first:08}.parquet", index=False)
-
-
-def write_array(frame: pd.DataFrame, path: Path) -> None:
-    with path.open("wb") as file:
-        np.save(file, np.stack(as_embeddings(frame).embedding))
-
-
-WRITERS: dict[str, Callable[[pd.DataFrame, Path], object]] = {
-    "parquet": lambda frame, path: frame.to_parquet(path, index=False),
-    "csv": lambda frame, path: frame.round(4).to_csv(path, index=False),
-    "csv.gz": lambda frame, path: frame.round(4).to_csv(
-        path, index=False, compression={"method": "gzip", "compresslevel": 1}
-    ),
-    "feather": pd.DataFrame.to_feather,
-    "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
-    "xlsx": lambda frame, path: frame.to_excel(path.open("wb"), index=False, engine="openpyxl"),
-    "npy": write_array,
-    "files": write_files,
-}
-CASES = {
-    **{suffix: Case(suffix=suffix) for suffix in WRITERS},
-    "xlsx": Case(USUAL._replace(rows=200_000), suffix="xlsx"),
-    "html": Case(settings=(("output", "html", True),)),
-    "auto_k": Case(settings=(("kmeans", "k", "auto"),)),
-    "robust": Case(settings=(("scale", "method", "robust"),)),
-    "weights": Case(settings=(("input", "weight", "weight"),), change=lambda frame: frame.assign(weight=frame.id % 5)),
-    "categories": Case(settings=(("input", "categorical", ["a", "b"]),), change=with_categories),
-    "gaps": Case(change=with_gaps),
-    "duplicates": Case(change=with_duplicates),
-    "cosine": Case(Shape(300_000, 200, 60, "float32"), change=as_embeddings),
-    "one_feature": Case(Shape(10_000_000, 1, 7, "float64")),
-    "2000_features": Case(Shape(50_000, 2000, 13, "float32")),
-    "k_2": Case(USUAL._replace(rows=5_000_000, k=2)),
-    "k_5000": Case(USUAL._replace(rows=300_000, k=5000)),
-}
+import pipeline
+from benchmarks.cases import CASES, jobs
+from benchmarks.fits import fastest
+from benchmarks.options import Options
+from benchmarks.processes import CONFIG, OUT, pandas_job, time_make, warm_job
+from benchmarks.tables import Row, beside, show
 
 
 def run(options: Options) -> None:
-    show("Whole process", (row for name in options.cases(CASES) for row in compare(name, options)))
+    rows = (row for name in options.cases(CASES) for row in compare(name, options))
+    show("A run: seconds, and times faster than pandas and scikit-learn", rows)
+
+
+def first_run(config: dict) -> None:
+    shutil.rmtree(OUT, ignore_errors=True)
+    pipeline.run(config)
 
 
 def compare(name: str, options: Options) -> Iterator[Row]:
-    case = CASES[name]
-    for rows in (SMALL_ROWS, options.rows(case.shape.rows)):
-        shape = case.shape._replace(rows=rows, k=min(case.shape.k, rows // 5))
-        config = config_for(table_for(name, shape, options.seed), shape.k, case)
+    for shape, config in jobs(name, options):
         ours = warm_job(config, options.repeats)
-        row: Row = {"Case": name, "Shape": f"{rows:,} x {shape.features}", "Seconds": ours.seconds}
-        if options.rivals("sklearn"):
-            theirs = time_python([HERE / "pandas_job.py", WORK / "job.yaml"], 1)
-            ratio = theirs.seconds / ours.seconds
-            inertia = ours.report["metrics"]["train"]["inertia"] * (2 if ours.report["metric"] == "cosine" else 1)
-            row |= {
-                "Seconds, pandas and sklearn": theirs.seconds,
-                "Times faster": ratio if rows == SMALL_ROWS else at_least(ratio, 2),
-                # These three optimise something slightly different on each side.
-                "Inertia, ours/theirs": None
-                if name in ("auto_k", "cosine", "weights")
-                else inertia / theirs.report["inertia"],
-            }
-        yield row
-
-
-def table_for(name: str, shape: Shape, seed: int) -> Path:
-    case = CASES[name]
-
-    def write(path: Path) -> None:
-        WRITERS[case.suffix](case.change(pa.concat_tables(batches(shape, seed)).to_pandas()), path)
-
-    return cached(f"features-{name}-{shape.rows}-{seed}.{case.suffix}", write)
-
-
-def config_for(table: Path, k: int, case: Case) -> dict[str, Any]:
-    config: dict[str, Any] = {
-        "input": {"path": str(table)},
-        "scale": {"method": "standard"},
-        "kmeans": {"k": k},
-        "output": {"dir": str(OUT), "html": False},
-    }
-    for section, key, value in case.settings:
-        config[section][key] = value
-    return config
+        by_make = time_make("run", options.repeats, CONFIG=str(CONFIG))
+        by_call = fastest(options.repeats, first_run, config).seconds
+        theirs = pandas_job("run", CONFIG)
+        inertia = ours.report["metrics"]["train"]["inertia"]
+        is_comparable = name not in ("auto_k", "cosine", "weights")  # Each side optimises something slightly different.
+        yield {
+            "Case": name,
+            "Shape": f"{shape.rows:,} x {shape.features}",
+            "make": beside(by_make, theirs.seconds, shape.rows),
+            "CLI": beside(ours.seconds, theirs.seconds, shape.rows),
+            "Python": beside(by_call, theirs.report["seconds"], shape.rows),
+            "Inertia, ours/theirs": inertia / theirs.report["inertia"] if is_comparable else None,
+        }
