@@ -11,7 +11,8 @@ import typer
 
 from pipeline.errors import EnvironmentFailure, PipelineError
 from pipeline.signals import Stopped, stop_on_signals
-from pipeline.views.text import printable, show
+from pipeline.text import printable
+from pipeline.views.text import show
 
 if TYPE_CHECKING:
     from pipeline.report import PredictionReport, RunReport

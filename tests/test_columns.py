@@ -54,6 +54,56 @@ def test_ids_come_out_as_they_went_in(bench, ids):
     assert bench.run(text, input__id="key", kmeans__k=2).labels.key.tolist() == ids
 
 
+def test_auto_leaves_out_codes_dates_and_every_level_of_an_index(bench):
+    rng, n = np.random.default_rng(0), 60
+    codes = {"ZipCode": rng.integers(10_000, 99_999, n), "Home Phone": rng.integers(10**9, 10**10, n)}
+    codes |= {"store_code": rng.integers(1, 9, n), "created_at": 20240101 + rng.integers(0, 28, n)}
+    features = {"spend_on_phone": rng.integers(1000, 9999, n), "has_phone": rng.integers(0, 2, n)}
+    features |= {"lines_of_code": rng.integers(1000, 9999, n), "hour": [f"{row % 24:02}" for row in range(n)]}
+    table = pd.DataFrame(codes | features, index=[rng.integers(0, 5, n), rng.integers(0, 9, n)])
+    run = bench.run(table.to_csv(), kmeans__k=2)
+    assert run.report["features"] == list(features)
+    assert run.labels.columns[1:4].tolist() == ["Unnamed: 0", "Unnamed: 1", "split"]
+
+
+def test_numbers_that_were_stored_as_text_are_clustered_as_from_a_csv_file(bench):
+    table = blobs([20, 20]).round(2).assign(visits=np.arange(40) % 7, user_id=np.arange(40) * 3, city="Köln")
+    clean = bench.run(table.to_csv(index=False), kmeans__k=2)
+    as_text = bench.run(table.astype(str), kmeans__k=2, out="text")
+    assert as_text.centroids.equals(clean.centroids)
+    assert as_text.labels.user_id.tolist() == table.user_id.astype(str).tolist()
+    mixed = bench.run(table.astype({"x1": str, "visits": str}), kmeans__k=2, out="mixed")
+    assert mixed.report["features"] == ["x0", "x1"]
+    assert "input.features" in mixed.report["columns"]["visits"]["reason"]
+
+
+def test_likely_codes_are_pointed_out_until_the_config_settles_them(bench):
+    table = blobs([50, 50]).assign(year=2007 + np.arange(100) % 3, NumVisitsMonth=np.arange(100) % 20)
+    table.loc[::20, "x1"] = -200
+    first, second = bench.run(table, kmeans__k=2).report["warnings"][:2]
+    assert first.startswith("-200 looks like a code for a missing value, in x1.")
+    assert "as quantities: year." in second
+    assert "# na_values: [-200]" in bench.cli("init", bench.save(table)).stdout
+    settled = bench.run(table, kmeans__k=2, input__na_values=[-200], input__features=list(table))
+    assert not settled.report["warnings"]
+
+
+def test_a_cluster_of_gaps_is_pointed_out(bench):
+    table = blobs([40, 40], width=4).assign(x2=np.repeat([0.5, 90.5], 40), x3=np.repeat([0.5, 90.5], 40))
+    table.loc[::4, ["x0", "x2", "x3"]] = np.nan
+    assert any("were gaps" in warning for warning in bench.run(table, kmeans__k=4).report["warnings"])
+
+
+def test_init_names_rows_by_their_text_when_there_is_no_id(bench):
+    table = blobs([10, 10]).assign(country=[f"Land {letter}" for letter in "abcdefghijklmnopqrst"])
+    assert yaml.safe_load(bench.cli("init", bench.save(table)).stdout)["input"]["id"] == ["country"]
+
+
+def test_a_frame_is_not_a_path(bench, iris):
+    with pytest.raises(ConfigError, match=r"input\.path: expected text, but found DataFrame"):
+        load_config({"input": {"path": iris}, "output": {"dir": "out"}})
+
+
 def test_clashing_names_get_a_suffix(bench):
     table = blobs([9, 9]).set_axis(["cluster", "cluster_input"], axis=1).assign(distance=5, row="r")
     run = bench.run(table, input__keep=["distance", "row"], kmeans__k=2)

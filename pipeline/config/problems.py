@@ -79,11 +79,11 @@ def _sentence(path: tuple[str, ...], details: list[ErrorDetails], value: Any) ->
         kind, context = detail["type"], detail.get("ctx", {})
         if kind == "extra_forbidden":
             return f"unknown setting.{_suggest_key(path)}"
-        if kind in RULES:
+        if kind in RULES and isinstance(value, str | list | dict | None):
             return RULES[kind].format(**context)
         if kind == "literal_error":
             words += re.findall(r"'(.*?)'", context["expected"])
-        else:
+        elif kind not in RULES:
             expected.append(KINDS.get(kind.partition("_")[0], detail["msg"]))
     *others, last = dict.fromkeys([*map(repr, words), *expected])
     choices = f"{', '.join(others)} or {last}" if others else last

@@ -7,9 +7,12 @@ import numpy as np
 from pipeline.assign.write import Assigned
 from pipeline.kmeans.fit import Fit
 from pipeline.prepare.dataset import Dataset
+from pipeline.prepare.suspects import Suspects
+from pipeline.text import listed
 
 DUPLICATE_CORRELATION = 0.98
 MUCH_INERTIA, FEW_ROWS = 0.25, 0.01
+MANY_GAPS = 0.25
 
 
 def warnings_for(data: Dataset, fit: Fit, assigned: Assigned) -> Iterator[str]:
@@ -20,7 +23,9 @@ def warnings_for(data: Dataset, fit: Fit, assigned: Assigned) -> Iterator[str]:
             f"Most columns were left out ({len(unused)} of {len(uses)}). "
             "To cluster text columns, list them under input.categorical."
         )
+    yield from Suspects.among(data.roles, data.survey, data.sample.staged).warnings()
     yield from _near_duplicates(data, assigned)
+    yield from _made_of_gaps(assigned)
     yield from _extreme_rows(assigned)
     if fit.k_reason == "elbow" and assigned.k == 1:
         yield "All the training rows are alike, so there is one cluster."
@@ -42,9 +47,19 @@ def _near_duplicates(data: Dataset, assigned: Assigned) -> Iterator[str]:
     values /= np.maximum(np.linalg.norm(values, axis=0), 1e-150)
     pairs = np.argwhere(np.triu(np.abs(values.T @ values) >= DUPLICATE_CORRELATION, 1))
     if len(pairs):
-        listed = "; ".join(f"{names[a]} and {names[b]}" for a, b in pairs[:5])
+        some = "; ".join(f"{names[a]} and {names[b]}" for a, b in pairs[:5])
         more = f"; and {len(pairs) - 5} more pairs" if len(pairs) > 5 else ""
-        yield f"Some features nearly duplicate each other, and so count twice: {listed}{more}. See input.exclude."
+        yield f"Some features nearly duplicate each other, and so count twice: {some}{more}. See input.exclude."
+
+
+def _made_of_gaps(assigned: Assigned) -> Iterator[str]:
+    """Filled with the mean, rows with many gaps resemble each other and little else."""
+    shares = assigned.tallies[0].absent.mean(axis=1) / assigned.census.train.weights
+    if clusters := [f"{cluster} ({shares[cluster]:.0%})" for cluster in np.flatnonzero(shares > MANY_GAPS)]:
+        yield (
+            f"Many cells were gaps, filled in, in cluster {listed(clusters)}. Such rows may share little else. "
+            "See input.missing, or put the emptiest columns under input.exclude."
+        )
 
 
 def _extreme_rows(assigned: Assigned) -> Iterator[str]:

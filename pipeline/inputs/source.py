@@ -17,6 +17,7 @@ from pipeline.inputs.formats import open_reader
 from pipeline.inputs.frame import FrameReader
 from pipeline.inputs.piece import Delivery, Piece
 from pipeline.inputs.reader import Reader, Request
+from pipeline.inputs.typed import TypedReader
 from pipeline.locations import is_url
 
 T = TypeVar("T")
@@ -33,11 +34,12 @@ class Source:
         self.notes = notes + [f"{reader.path}: {note}" for reader in readers for note in reader.notes][:20]
         identity = repr([(file.path, file.size, file.modified) for file in files])
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
-        self._style, self._missing = NumberStyle.of(settings), sentinels(settings.na_values)
+        self.style, self._missing = NumberStyle.of(settings), sentinels(settings.na_values)
         partitions = [file.partition for file in files] or [{}]
         self._members = [pair for pair in zip(readers, partitions, strict=True) if pair[0].has_rows]
         self._spellings = _line_up([reader for reader, _ in self._members])
         self.columns = self._describe()
+        self.states_types = all(isinstance(reader, TypedReader) for reader in readers)
 
     def _describe(self) -> dict[str, Column]:
         columns: dict[str, Column] = {}
@@ -51,14 +53,14 @@ class Source:
                     columns[name] = _merge(columns.get(name) or Column(name, Kind.EMPTY), reader.columns[own])
         for name in dict.fromkeys(name for _, partition in self._members for name in partition):
             values = [partition.get(name) or "" for _, partition in self._members]
-            columns.setdefault(name, describe(name, values, self._style))
+            columns.setdefault(name, describe(name, values, self.style))
         return columns
 
     def pieces(self, numbers: Sequence[str], verbatim: Sequence[str]) -> list[Piece]:
         """Pieces in row order, whose tables hold the `numbers` columns as numbers, then the `verbatim` as stored."""
         self._require([*numbers, *verbatim])
         types = {name: self._common_type(name) for name in verbatim}
-        delivery = Delivery([self.columns[name] for name in numbers], types, self._style, self._missing)
+        delivery = Delivery([self.columns[name] for name in numbers], types, self.style, self._missing)
         pieces = []
         for (reader, partition), spelling in zip(self._members, self._spellings, strict=True):
             request = Request(

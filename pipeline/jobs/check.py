@@ -14,7 +14,7 @@ def check(settings: LoadedConfig) -> list[str]:
     config = settings.config
     with settings.locating():
         source = open_source(config.input, skip=[config.output.dir])
-        roles, rows, is_whole = glance(source, config)
+        roles, rows, is_whole, suspects = glance(source, config)
         if isinstance(config.kmeans.init, tuple):
             require_centroid_width(config.kmeans.init, {name: len(rows.slots.get(name, ())) for name in roles.features})
         for name, rule in roles.missing.items():  # A number cannot fill every kind of gap.
@@ -32,5 +32,6 @@ def check(settings: LoadedConfig) -> list[str]:
         *source.notes,
         *rows.notes,
         *(f"{name:{width}}  {use.role:8} {use.reason}" for name, use in roles.uses.items()),
+        *(f"Warning: {warning}" for warning in suspects.warnings()),
         f"The config is valid, and fits {seen}.",
     ]

@@ -16,6 +16,7 @@ from pipeline.prepare.dataset import Dataset
 from pipeline.prepare.encode import training_block
 from pipeline.prepare.encoding import Encoding
 from pipeline.stability import Matching, Start, fit_after, match
+from pipeline.text import listed
 
 MAX_TRACED_ROWS = 1000
 
@@ -81,6 +82,5 @@ def require_centroid_width(given: Centroids, widths: dict[str, int]) -> None:
     if not all(widths.values()):
         raise SettingsError(Problem("kmeans.init", "centroids cannot be given when some features are categories."))
     if len(given[0]) != (width := sum(widths.values())):
-        listed = ", ".join(list(widths)[:20])
-        message = f"each centroid has {len(given[0])} values, but the features ({listed}) have {width}."
+        message = f"each centroid has {len(given[0])} values, but the features ({listed(widths, 20)}) have {width}."
         raise SettingsError(Problem("kmeans.init", message))

@@ -23,7 +23,8 @@ from pipeline.prepare.stage import Layout, Staged, stage
 from pipeline.publish.stored import read_model
 from pipeline.report import RunReport
 from pipeline.store import Folder
-from pipeline.views.text import listed, number
+from pipeline.text import listed
+from pipeline.views.text import number
 from pipeline.views.walkthrough import Placement, Pull
 
 

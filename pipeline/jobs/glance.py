@@ -14,6 +14,7 @@ from pipeline.prepare.roles import Roles, assign_roles
 from pipeline.prepare.settle import settle_features
 from pipeline.prepare.stage import Staged, stage
 from pipeline.prepare.survey import survey
+from pipeline.prepare.suspects import Suspects
 
 GLANCE_CELLS = 2**21
 
@@ -22,6 +23,7 @@ class Glance(NamedTuple):
     roles: Roles
     rows: Staged
     is_whole: bool
+    suspects: Suspects
 
 
 def glance(source: Source, config: Config) -> Glance:
@@ -39,4 +41,4 @@ def glance(source: Source, config: Config) -> Glance:
     except InputError:
         if is_whole:  # Otherwise later rows may yet vary.
             raise
-    return Glance(roles, rows, is_whole)
+    return Glance(roles, rows, is_whole, Suspects.among(roles, seen, rows))

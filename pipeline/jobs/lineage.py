@@ -38,6 +38,7 @@ def settings_digest(config: Config) -> str:
     )
     shaping["init"] = "k-means++" if config.kmeans.init == "previous" else config.kmeans.init
     shaping |= config.kmeans.model_dump(include={"max_iter", "tol"}, exclude_defaults=True)
+    shaping |= config.input.model_dump(include={"na_values"}, exclude_defaults=True)
     return hashlib.sha256(json.dumps(shaping, sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -32,7 +32,7 @@ from pipeline.publish.stored import read_model
 from pipeline.publish.tables import LabelsFile
 from pipeline.report import FORMAT_VERSION, PredictionReport, RunReport, ScoredCluster, ScoredRows, to_json
 from pipeline.store import Folder, PredictionStore
-from pipeline.views.text import listed
+from pipeline.text import listed
 
 
 class Summary(NamedTuple):

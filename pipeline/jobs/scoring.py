@@ -7,14 +7,16 @@ from pipeline.errors import InputError, SettingsError, did_you_mean
 from pipeline.inputs import Kind, Source, match_column
 from pipeline.model import Model
 from pipeline.prepare.encoding import Encoding, Feature
-from pipeline.prepare.roles import ColumnFinder, Roles, Use, missing_rules
+from pipeline.prepare.roles import ColumnFinder, Roles, missing_rules
+from pipeline.prepare.uses import Use
 from pipeline.report import RunReport
 
 
 def for_scoring(model: Model, run: RunReport, source: Source, given: Input) -> tuple[Model, Roles]:
     """The model in the source's spelling and under the given rules for gaps, and the roles of the source's columns."""
     finder = ColumnFinder(source.columns)
-    spelling = {feature.name: _find(feature, source) for feature in model.encoding.features}
+    fitted_on = model.encoding.names
+    spelling = {feature.name: _find(feature, source, fitted_on) for feature in model.encoding.features}
     rules, default = missing_rules(given, finder), given.default_missing
     features = tuple(
         replace(feature, name=spelling[feature.name]).with_rule(rules.get(spelling[feature.name], default))
@@ -42,10 +44,10 @@ def for_scoring(model: Model, run: RunReport, source: Source, given: Input) -> t
     return replace(model, fitted=fitted), Roles(uses, encoding.names, categorical, frozenset(), [], {})
 
 
-def _find(feature: Feature, source: Source) -> str:
+def _find(feature: Feature, source: Source, features: list[str]) -> str:
     name = match_column(feature.name, source.columns)
     if name is None:
-        hint = did_you_mean(feature.name, source.columns)
+        hint = did_you_mean(feature.name, (other for other in source.columns if other not in features))
         raise InputError(f"the input has no column {feature.name!r}, which is a feature of the model.{hint}")
     column = source.columns[name]
     if column.kind is Kind.EMPTY and feature.kind == "vector":  # With no list to show its width, it takes the model's.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
@@ -46,7 +47,8 @@ def peek(source: Source, names: Sequence[str]) -> dict[str, list[object]]:
             for name in names:
                 head = table[name].slice(0, PEEK_ROWS)
                 if not pa.types.is_temporal(head.type) and not pa.types.is_nested(head.type):
-                    seen[name] += [value for value in head.to_pylist() if value is not None]
+                    with suppress(UnicodeDecodeError):  # Parquet's readers do not check their text.
+                        seen[name] += [value for value in head.to_pylist() if value is not None]
             if len(table):
                 return seen
     return seen

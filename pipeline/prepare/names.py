@@ -12,16 +12,20 @@ THING = (
 )
 ID_WORD = re.compile(rf"ids?|uu?id|guid|{THING}id")
 PANDAS_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
-SERIAL = re.compile(rf"index|idx|row|rownames|no|nr|#|({THING}|s|sl|sr|serial)(no|nr|num|number|key|index)")
+SERIAL = re.compile(rf"index|idx|level0|row|rownames|no|nr|#|({THING}|s|sl|sr|serial)(no|nr|num|number|key|code|index)")
+LONG_CODE = re.compile(r"(zip|(tele|cell|mobile)?phone|fax|ssn|isbn|ean|upc|sku)(no|nr|num|number)?")
+CODE = re.compile(rf"({THING}|area|country|county|post|postal|state|zip)code")
+PREPOSITIONS = {"by", "from", "in", "on", "per", "via"}  # `spend_on_phone` is an amount
+CALENDAR = {"quarter": 4, "month": 12, "week": 53, "weekday": 7, "dow": 7, "day": 31, "hour": 24, "minute": 59}
 DATE_WORDS = {"date", "dt", "datum", "dob"}
-COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?")
+COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*(e[-+]?\d+)?", re.IGNORECASE)
 GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3})+")
 
 
-def words_of(name: str) -> set[str]:
+def words_of(name: str) -> list[str]:
     """Such as customer and id, in `CustomerID`."""
-    return {word.lower() for word in WORDS.findall(name)}
+    return [word.lower() for word in WORDS.findall(name)]
 
 
 def is_id_name(name: str) -> bool:
@@ -30,17 +34,34 @@ def is_id_name(name: str) -> bool:
 
 def is_telling(name: str) -> bool:
     """Whether the column's first values are worth a look."""
-    return is_id_name(name) or _is_serial_name(name) or bool(words_of(name) & DATE_WORDS)
+    return is_id_name(name) or _is_serial_name(name) or _ends_in(CODE, name) or _ends_in(LONG_CODE, name)
 
 
 def is_identifier(name: str, first: Sequence[str]) -> bool:
     """`index` or `order_number` may also be a score or a count, but then its values repeat."""
     is_serial = _is_serial_name(name) and len(set(first)) == len(first) >= 20
-    return (is_serial or is_id_name(name)) and not any(map(_is_fraction, first))
+    return (is_serial or is_id_name(name)) and are_whole(first)
 
 
-def are_compact_dates(first: Sequence[str]) -> bool:
-    return bool(first) and all(map(COMPACT_DATE.fullmatch, first))
+def is_code(name: str, first: Sequence[str]) -> bool:
+    """A postcode, a telephone number or the like. `phone` may also be a flag or a count, but is then short."""
+    is_long = 2 * sum(len(value.removesuffix(".0")) >= 4 for value in first) > len(first)
+    return (_ends_in(CODE, name) or (is_long and _ends_in(LONG_CODE, name))) and are_whole(first)
+
+
+def is_compact_date(name: str, lowest: float, highest: float) -> bool:
+    """Such as 20240131. Under a name that says so, one extreme may be a stand-in, such as 0 or 99991231."""
+    dates = sum(bool(COMPACT_DATE.fullmatch(f"{extreme:.15g}")) for extreme in (lowest, highest))
+    return dates == 2 or (dates == 1 and not DATE_WORDS.isdisjoint(words_of(name)))
+
+
+def are_whole(values: Sequence[str]) -> bool:
+    return not any(map(_is_fraction, values))
+
+
+def _ends_in(pattern: re.Pattern[str], name: str) -> bool:
+    words = words_of(name)
+    return any(pattern.fullmatch("".join(words[-count:])) for count in (1, 2)) and PREPOSITIONS.isdisjoint(words)
 
 
 def _is_fraction(value: str) -> bool:

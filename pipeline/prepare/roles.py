@@ -2,27 +2,13 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple
 
 from pipeline.config.settings import Config, Input, MissingRule
 from pipeline.errors import InputError, Problem, SettingsError, did_you_mean
-from pipeline.inputs import Column, Kind, Source, match_column
-from pipeline.prepare.carry import peek
-from pipeline.prepare.names import PANDAS_INDEX, are_compact_dates, is_identifier, is_telling
-
-Role = Literal["feature", "id", "keep", "label", "weight", "unused"]
-NUMERIC = (Kind.NUMBER, Kind.BOOLEAN, Kind.VECTOR)
-UNUSED = {Kind.TEXT: "text", Kind.DATE: "date or time", Kind.EMPTY: "empty", Kind.OTHER: "nested or binary values"}
-
-
-class Use(NamedTuple):
-    role: Role
-    reason: str
-
-    @property
-    def is_given(self) -> bool:
-        """Whether the config decided it."""
-        return "under input." in self.reason
+from pipeline.inputs import Kind, Source, match_column
+from pipeline.prepare.guess import UNUSED, guess_uses
+from pipeline.prepare.uses import Role, Use
+from pipeline.text import listed
 
 
 @dataclass(frozen=True)
@@ -50,8 +36,7 @@ class ColumnFinder:
             if column := match_column(name, self.columns):
                 found.append(column)
             else:
-                listed = ", ".join(list(self.columns)[:12]) + ", ..." * (len(self.columns) > 12)
-                hint = did_you_mean(name, self.columns) or f" Its columns are: {listed}."
+                hint = did_you_mean(name, self.columns) or f" Its columns are: {listed(self.columns, 12)}."
                 self.problems.append(Problem(key, f"the input has no column {name!r}.{hint}"))
         return list(dict.fromkeys(found))
 
@@ -59,11 +44,11 @@ class ColumnFinder:
 def assign_roles(source: Source, config: Config) -> Roles:
     given, finder = config.input, ColumnFinder(source.columns)
     categorical = finder.find("input.categorical", given.categorical)
-    listed = [] if given.features == "auto" else finder.find("input.features", given.features)
-    uses = _given_uses(given, finder, listed, categorical)
+    named = [] if given.features == "auto" else finder.find("input.features", given.features)
+    uses = _given_uses(given, finder, named, categorical)
     log = finder.find("scale.log", config.scale.log)
     rules = missing_rules(given, finder)
-    for name in listed:
+    for name in named:
         if name not in categorical and source.columns[name].kind in (Kind.DATE, Kind.OTHER):
             kind = UNUSED[source.columns[name].kind]
             finder.problems.append(Problem("input.features", f"{name!r} holds {kind}, not numbers. Leave it out."))
@@ -74,11 +59,12 @@ def assign_roles(source: Source, config: Config) -> Roles:
         raise SettingsError(*finder.problems)
 
     rest = [column for column in source.columns.values() if column.name not in uses]
-    guessed = guess_uses(source, rest)
-    if given.features != "auto":
-        guessed = dict.fromkeys(guessed, Use("unused", "not under input.features"))
+    if given.features == "auto":
+        guessed = guess_uses(source, rest)
+    else:
+        guessed = {column.name: Use("unused", "not under input.features") for column in rest}
     uses = {name: uses.get(name) or guessed[name] for name in source.columns}
-    features = list(dict.fromkeys([*listed, *(n for n, use in uses.items() if use.role == "feature")]))
+    features = list(dict.fromkeys([*named, *(n for n, use in uses.items() if use.role == "feature")]))
     if not features:
         raise nothing_to_cluster(uses)
 
@@ -104,9 +90,9 @@ def keep_features(roles: Roles, earlier: list[str], config: Config) -> Roles:
     return replace(roles, uses=uses, features=earlier, tentative=frozenset(), missing=missing)
 
 
-def _given_uses(given: Input, finder: ColumnFinder, listed: list[str], categorical: list[str]) -> dict[str, Use]:
+def _given_uses(given: Input, finder: ColumnFinder, features: list[str], categorical: list[str]) -> dict[str, Use]:
     uses = dict.fromkeys(finder.find("input.exclude", given.exclude), Use("unused", "under input.exclude"))
-    uses |= dict.fromkeys(listed, Use("feature", "under input.features"))
+    uses |= dict.fromkeys(features, Use("feature", "under input.features"))
     uses |= dict.fromkeys(categorical, Use("feature", "under input.categorical"))
     settings: dict[Role, Iterable[str | None]]
     settings = {"id": given.id, "keep": given.keep, "label": [given.label], "weight": [given.weight]}
@@ -121,23 +107,6 @@ def _given_uses(given: Input, finder: ColumnFinder, listed: list[str], categoric
 def missing_rules(given: Input, finder: ColumnFinder) -> dict[str, MissingRule | float]:
     by_column = {} if isinstance(given.missing, str) else given.missing
     return {found: rule for name, rule in by_column.items() for found in finder.find("input.missing", [name])}
-
-
-def guess_uses(source: Source, columns: list[Column]) -> dict[str, Use]:
-    """What `features: auto` makes of each column, before it has seen every row."""
-    first = peek(source, [c.name for c in columns if c.kind is Kind.NUMBER and is_telling(c.name)])
-    return {c.name: _guess_use(c, [str(value).strip() for value in first.get(c.name, [])]) for c in columns}
-
-
-def _guess_use(column: Column, first: list[str]) -> Use:
-    name, kind = column.name, column.kind
-    if kind in (Kind.NUMBER, Kind.TEXT) and is_identifier(name, first):
-        return Use("id", "an unnamed index" if PANDAS_INDEX.fullmatch(name) else "named as an identifier")
-    if column.zero_padded:
-        return Use("id", "a code with leading zeros")
-    if are_compact_dates(first):
-        return Use("unused", UNUSED[Kind.DATE])
-    return Use("feature", kind.value) if kind in NUMERIC else Use("unused", UNUSED[kind])
 
 
 def nothing_to_cluster(uses: dict[str, Use]) -> InputError:

@@ -2,14 +2,18 @@
 
 from dataclasses import replace
 
-from pipeline.prepare.roles import Roles, Use, nothing_to_cluster
+from pipeline.inputs import Kind
+from pipeline.prepare.guess import UNUSED
+from pipeline.prepare.names import is_compact_date
+from pipeline.prepare.roles import Roles, nothing_to_cluster
 from pipeline.prepare.survey import Survey
+from pipeline.prepare.uses import Use
 
 TIMESTAMP = 1e9  # a counter that starts beyond this is a clock
 
 
 def settle_features(roles: Roles, slots: dict[str, range], seen: Survey, rows: int) -> tuple[Roles, dict[str, int]]:
-    """Leave out the tentative features that are empty, constant or row counters. Also returns the counters' starts."""
+    """Leave out the tentative features that are empty, constant, dates or row counters, whose starts are returned."""
     ruled_out, counters = {}, {}
     for name in (name for name in roles.features if name in roles.tentative):
         span = slots[name]
@@ -22,6 +26,8 @@ def settle_features(roles: Roles, slots: dict[str, range], seen: Survey, rows: i
             ruled_out[name] = Use("unused", "empty")
         elif all(is_constant(seen, slot) for slot in span) and not varies_once_filled:
             ruled_out[name] = Use("unused", "constant")
+        elif len(span) == 1 and is_compact_date(name, seen.numbers.lowest[span[0]], seen.numbers.highest[span[0]]):
+            ruled_out[name] = Use("unused", UNUSED[Kind.DATE])
         elif len(span) == 1 and 0 <= start < TIMESTAMP and rows >= (5 if start <= 1 else 20):
             counters[name] = int(start)
     if len(ruled_out) + len(counters) == len(roles.features):

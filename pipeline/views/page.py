@@ -12,9 +12,10 @@ from markupsafe import Markup
 
 from pipeline.arrays import Floats
 from pipeline.report import Cluster, Confusion, RunReport, Trace
-from pipeline.views import plots, text, wording
+from pipeline.text import counted, one_line
+from pipeline.views import plots, wording
 from pipeline.views.plots import View
-from pipeline.views.text import Table, aligned, number, one_line, percent
+from pipeline.views.text import Table, aligned, number, percent
 from pipeline.views.walkthrough import moves
 
 MOST_CLUSTERS, MOST_FEATURES, MOST_CLASSES, MOST_COLUMNS, MOST_STEPS = 200, 14, 20, 150, 9
@@ -78,7 +79,7 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         bytecode_cache=_CompiledTemplates(str(Path(__file__).with_name("__pycache__"))),
     )
-    environment.globals |= {"plots": plots, "wording": wording, "text": text}
+    environment.globals |= {"plots": plots, "wording": wording, "counted": counted}
     environment.filters |= {"number": number, "percent": percent, "clip": one_line, "geometry": Markup}
     return environment
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pipeline.views.text import printable
+from pipeline.text import printable
 
 log = logging.getLogger("pipeline")
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from pipeline.report import Cluster, PredictionReport, RunReport
+from pipeline.text import counted, listed
 from pipeline.views import wording
-from pipeline.views.text import Table, aligned, counted, listed, number, percent
+from pipeline.views.text import Table, aligned, number, percent
 
 CLUSTERS_IN_SUMMARY, NOTES_IN_SUMMARY = 20, 5
 TRAITS_SHOWN, RUNS_LISTED = 8, 10

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeVar, cast
 
 from pipeline.report import Check, Cluster, Drift, KeptProfile, RunReport, ScoredCluster, Stability, TypicalRow
-from pipeline.views.text import Table, aligned, counted, listed, number, one_line, percent
+from pipeline.text import counted, listed, one_line
+from pipeline.views.text import Table, aligned, number, percent
 
 AnyCluster = TypeVar("AnyCluster", bound=ScoredCluster)
 
@@ -131,7 +132,7 @@ def check(result: Check) -> str:
 def stability(since: Stability) -> str:
     facts = [STARTS[since["start"]]]
     if since["reassigned"] is not None:
-        facts.append(f"{percent(since['reassigned'])} of rows changed cluster")
+        facts.append(f"its model would label {percent(since['reassigned'])} of these rows differently")
     changes = {"new": since["new_ids"], "retired": since["retired_ids"]}
     facts += [f"{change} ids: {listed(ids)}" for change, ids in changes.items() if ids]
     return f"Since run {since['previous_run']}: {'; '.join(facts)}."
