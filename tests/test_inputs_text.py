@@ -72,6 +72,8 @@ SAVED_AS = {
     "padded footer": CLEAN + "Figures are rounded to cents,,\n",
     "averages": CLEAN + "Average,410.9,339.7\n",
     "totals": CLEAN + "Total,1232.75,1019\n",
+    "several summaries": CLEAN + "Total,1232.75,1019\nAverage,410.9,254.75\nMax,1234.5,1000\n",
+    "unlabelled totals": CLEAN + ",1232.75,1019\n",
 }
 
 
@@ -129,6 +131,11 @@ def test_skipped_rows_are_reported(source_of):
         ("yearly income\n1.5\n2\n", ["yearly income"], 2),
         ("colour,size\nred,big\nblue,small\n", ["colour", "size"], 2),
         ("name,x\nAnn,1\nBo,2\nMary Ann,\n", ["name", "x"], 3),
+        ("name,x\nAnn,1\nBo,2\nMax,3\nTotal,6\n", ["name", "x"], 3),
+        ("x,y\n1,1\n2,2\n3,3\n4,4\n10,10\n", ["x", "y"], 5),
+        ("x\n" + "".join(f"{2**power}\n" for power in range(15)), ["x"], 15),
+        ("name,x\n" + "a,1.5\nb,2\n" * 5 + "合計,17.5\n", ["name", "x"], 10),
+        ("name,x\n" + "a,1.5\nb,2\n" * 5 + "c,18.5\n", ["name", "x"], 11),
         ("sex,x\nMen,1\nTotal,1\nMen,2\nTotal,2\n", ["sex", "x"], 4),
     ],
 )
@@ -260,6 +267,17 @@ def test_columns_that_change_after_the_first_rows(source_of):
     assert (table["whole"][11_111], table["late"][11_111]) == (1.5, 2.5)
 
 
+@pytest.mark.parametrize("name", ["data.csv", "data.csv.gz"])
+@pytest.mark.usefixtures("small_blocks")
+def test_totals_are_checked_against_every_block(source_of, name):
+    pack = gzip.compress if name.endswith("gz") else bytes
+    body = "shop;paid;rate\n" + "".join(f"s{row};1.{row % 900 + 100},50 €;0,5\n" for row in range(9000))
+    total = sum(1100.5 + row % 900 for row in range(9000))
+    for paid, rows in ((total, 9000), (total - 1000, 9001)):
+        source = source_of(pack(f"{body}Alle;{paid:.0f},00 €;0,5\n".encode()), name)
+        assert len(read(source, ["rate"])["rate"]) == rows
+
+
 def test_a_late_foreign_byte_matters_only_in_a_column_that_is_read(source_of):
     content = b"x,name\n" + b"1,abcdefghijklmnopqrstuvwxyz\n" * 40_000 + "2,José\n".encode("cp1252")
     assert read(source_of(content), ["x"])["x"][-1] == 2
@@ -303,7 +321,7 @@ def test_json_lines_in_blocks(source_of):
 
 def test_workbook(source_of):
     book, content = openpyxl.Workbook(), io.BytesIO()
-    for row in (["Sales"], [], ["id", "typed", "stored", "bad"], ["007", "1,5", 1.234, 1], [8, "2,5", 2, "#DIV/0!"]):
+    for row in ([], ["Sales"], ["id", "typed", "stored", "bad"], ["007", "1,5", 1.234, 1], [8, "2,5", 2, "#DIV/0!"]):
         book.active.append([None, *row])
     book.create_sheet("About").append(["Nothing here"])
     book.save(content)
@@ -322,6 +340,20 @@ def test_workbook(source_of):
     with pytest.raises(InputError, match=r"input\.sheet"):
         source_of(content.getvalue(), "data.xlsx")
     assert "typed" in source_of(content.getvalue(), "data.xlsx", sheet="sheet").columns
+
+
+@pytest.mark.parametrize(
+    "way", ["clean", "titles", "padded titles", "blank rows", "padded footer", "unlabelled totals"]
+)
+def test_a_sheet_is_read_like_the_same_text(source_of, way):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    book.active.sheet_state, sheet = "hidden", book.create_sheet("Seen")
+    for row in csv.reader(SAVED_AS[way].splitlines()):
+        sheet.append([float(cell) if cell[-1:].isdigit() and cell[:2] not in ("20", " 2") else cell for cell in row])
+    book.active = sheet
+    book.save(content)
+    asked = ["amount"], ["name", "visits"]
+    assert read(source_of(content.getvalue(), "data.xlsx"), *asked) == read(source_of(CLEAN), *asked)
 
 
 def test_match_column():

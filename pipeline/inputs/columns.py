@@ -1,6 +1,7 @@
 """What a column is, and what it is called."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -61,3 +62,11 @@ def usable_names(stored: Sequence[str]) -> list[str]:
         repeats[name] = 0
         names.append(name)
     return names
+
+
+def describe_lists(name: str, lengths: Sequence[int]) -> Column:
+    """Lists are vectors when nearly all have one length. Reading reports the exceptions."""
+    width, count = Counter(lengths).most_common(1)[0]
+    odd = len(lengths) - count
+    is_vector = width and odd <= max(len(lengths) // 10, count > 1)
+    return Column(name, Kind.VECTOR, width) if is_vector else Column(name, Kind.OTHER)

@@ -1,24 +1,26 @@
 """CSV and its relatives. Arrow parses each block; only a block that it cannot take as it is gets a closer look."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import replace
+from itertools import chain
 
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
 
 from pipeline.config.settings import Input
-from pipeline.errors import InputError, Problem, SettingsError
-from pipeline.inputs.cells import NUMBER_LIST
-from pipeline.inputs.columns import Column, Kind, check_column_count, usable_names
-from pipeline.inputs.dialect import Dialect, Record, usual_width
-from pipeline.inputs.layout import UNCLEAR_HEADER, Shape, find_footer, find_header
+from pipeline.errors import InputError
+from pipeline.inputs.columns import Kind, check_column_count, usable_names
+from pipeline.inputs.dialect import Dialect
+from pipeline.inputs.header import UNCLEAR_HEADER, Header, read_header
+from pipeline.inputs.layout import Record, skipped, usual_width
 from pipeline.inputs.nulls import empty_as_null
 from pipeline.inputs.reader import Request, Span, with_notes
 from pipeline.inputs.text import MAX_LINE, SAMPLE_BYTES, TOO_LONG, Text, TextBlock, count_lines, line_start
 from pipeline.inputs.textual import TextReader
-from pipeline.inputs.typed import describe_lists
 
 Types = dict[str, pa.DataType]
+GLANCE_BYTES = 1000
 
 
 class DelimitedReader(TextReader):
@@ -31,9 +33,12 @@ class DelimitedReader(TextReader):
         if not rows:
             raise InputError(f"{self.path} is empty.")
         check_column_count(usual_width(rows))
-        self.names, first_line = self._read_header(rows, settings.header_row)
+        header = read_header(rows, self.base_style, settings.header_row, self.path)
+        self.names, first_line = usable_names(self._fitted_names(header, rows)), header.first_line
+        self.notes += header.notes
         start = text.start + line_start(head.data, first_line)
         self.text = replace(text, start=start, delimiter=dialect.delimiter.encode())
+        self.preamble = head.data[: start - text.start] if header.row else None
 
         rows = [row for row in rows if row.line >= first_line]
         self.has_rows = bool(rows) or not head.is_last
@@ -42,31 +47,27 @@ class DelimitedReader(TextReader):
         sample = [row.cells for row in rows if len(row.cells) == len(self.names)] or [[""] * len(self.names)]
         self.learn(dict(zip(self.names, zip(*sample, strict=True), strict=True)), head.is_last)
 
-    def _read_header(self, rows: list[Record], header_row: int | None) -> tuple[list[str], int]:
-        """The column names, and the line where the data start."""
-        if header_row is None:
-            first, has_header = find_header(rows, self.base_style)
-            self.notes += _skipped(rows[:first], "above")
-        else:
-            first, has_header = sum(row.line < header_row - 1 for row in rows), header_row > 0
-            if first == len(rows):
-                raise SettingsError(Problem("input.header_row", f"{header_row} is past the top rows of {self.path}."))
-        top, below = rows[first], rows[first + 1 :]
-        if not has_header:
-            return [f"x{index}" for index in range(usual_width(rows[first:]))], top.line
-        numbers = sum(self.base_style.kind_of(cell) is Kind.NUMBER for cell in top.filled)
-        if header_row is None and 2 * numbers > len(top.filled):
-            self.notes.append(f"took the numbers on line {top.line + 1} as column names. If not, set input.header_row")
-        names = [top.cells[0].removeprefix("# "), *top.cells[1:]]
-        if below and len(below[0].cells) != len(names) != (width := usual_width(below)):
-            names = self._fit_header(top, [row.cells for row in below if len(row.cells) == width])
-        if below and not "".join(below[0].filled).strip("-"):  # a rule under the names, or a row of no units
-            self.notes += _skipped(below[:1], "above")
-            top = below[0]
-        return usable_names(names), top.line + top.lines
+    def for_sibling(self, text: Text) -> "DelimitedReader | None":
+        """A reader that takes our word for what another file holds, if that begins with the same header."""
+        if not self.preamble or not self.has_rows or text.encoding != self.text.encoding:
+            return None
+        start = text.first_bytes(len(self.preamble) + GLANCE_BYTES)
+        if not start.startswith(self.preamble) or len(start) < len(self.preamble) + 2 * len(self.names):
+            return None
+        sibling = copy(self)
+        sibling.text = replace(text, start=text.start + len(self.preamble), delimiter=self.text.delimiter)
+        sibling.path, sibling.notes = text.file.path, list(self.notes)
+        sibling.columns, sibling.styles = dict(self.columns), dict(self.styles)
+        sibling.undecided = {name: [] for name, column in self.columns.items() if column.kind is Kind.EMPTY}
+        return sibling
 
-    def _fit_header(self, header: Record, body: list[list[str]]) -> list[str]:
-        names, width, delimiter = header.cells, len(body[0]), self.dialect.delimiter
+    def _fitted_names(self, header: Header, rows: list[Record]) -> list[str]:
+        """One for each cell of the rows below."""
+        names, delimiter = header.names, self.dialect.delimiter
+        below = [row for row in rows if row.line >= header.first_line]
+        if not header.row or not below or len(names) in (len(below[0].cells), width := usual_width(below)):
+            return names
+        body = [row.cells for row in below if len(row.cells) == width]
         if names[0] == "#" and len(names) == width + 1:  # as numpy.savetxt writes it
             return names[1:]
         if not "".join([*names[width:], *(cell for cells in body for cell in cells[len(names) :])]).strip():
@@ -74,19 +75,9 @@ class DelimitedReader(TextReader):
         if delimiter in " \t" and width == len(names) + 1 > 2 and _look_like_row_names([cells[0] for cells in body]):
             return ["", *names]
         raise InputError(
-            f"{self.text.place(0, header.line)}: the header has {len(names)} cell(s), but the rows below "
+            f"{self.text.place(0, header.row.line)}: the header has {len(names)} cell(s), but the rows below "
             f"have {width} when split at {delimiter!r}. Check input.delimiter. {UNCLEAR_HEADER}."
         )
-
-    def describe(self, name: str, cells: Sequence[str]) -> Column:
-        whole = (cell for cell in cells if NUMBER_LIST.match(cell) and "..." not in cell)  # numpy shortens long ones
-        lengths = [len(cell[1:-1].replace(",", " ").split()) for cell in whole]
-        if 2 * len(lengths) > len(cells) and (column := describe_lists(name, lengths)).width > 1:
-            return column
-        return super().describe(name, cells)
-
-    def stored_type(self, name: str) -> pa.DataType:
-        return pa.string()
 
     def cells_in(self, block: TextBlock, names: Sequence[str]) -> dict[str, list[str]]:
         table = self._parse(block, Request([], names), threads=True, text_type=pa.binary())
@@ -173,19 +164,29 @@ class DelimitedReader(TextReader):
             raise InputError(f"{place}: a quote opens here and is never closed.")
         if not block.is_last:
             return data, []
-        start = self.text.record_start(data, max(0, len(data) - SAMPLE_BYTES))
-        numeric = {index for index, name in enumerate(self.names) if name in self.styles}
-        shape = Shape(len(self.names), numeric, self.base_style)
-        if footer := find_footer(list(self.dialect.records(data[start:])), shape):
-            data = data[: start + line_start(data[start:], footer[0].line)]
-        return data, [f"{self.path}: {note}" for note in _skipped(footer, "below")]
+        footers = self.footers()
+        if not footers.may_end(self._last_rows(data, GLANCE_BYTES)[1]):
+            return data, []
+        start, rows = self._last_rows(data, SAMPLE_BYTES)
+
+        def above(row: Record) -> TextBlock:
+            return TextBlock(data[: start + line_start(data[start:], row.line)], block.offset, is_last=False)
+
+        footer = footers.find(rows, lambda row, column: self._sum(self.names[column], above(row)))
+        return above(footer[0]).data if footer else data, [f"{self.path}: {note}" for note in skipped(footer, "below")]
+
+    def _last_rows(self, data: bytes, size: int) -> tuple[int, list[Record]]:
+        start = self.text.record_start(data, max(0, len(data) - size))
+        return start, list(self.dialect.records(data[start:]))
+
+    def _sum(self, name: str, last: TextBlock) -> float:
+        """Of a column, in the blocks before the file's last, and then in this one."""
+        blocks = chain((block for block in self.text.all_blocks() if not block.is_last), [last])
+        tables = (self._parse(block, Request([self.columns[name]], []), False, pa.string()) for block in blocks)
+        return sum(self.sum_of(name, cells) for table in tables for cells in table[name].chunks)
 
     def lines_of_rows(self, block: TextBlock) -> list[int]:
         return [row.line for row in self.dialect.records(self._data_rows(block)[0])]
-
-
-def _skipped(rows: Sequence[Record], where: str) -> list[str]:
-    return [f"skipped {len(rows)} row(s) {where} the table, starting with {rows[0].filled[0][:60]!r}"] if rows else []
 
 
 def _look_like_row_names(cells: list[str]) -> bool:

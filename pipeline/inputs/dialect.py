@@ -3,16 +3,15 @@
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
 
 from pipeline.config.settings import Input
 from pipeline.errors import Problem, SettingsError
 from pipeline.inputs.cells import NumberStyle
 from pipeline.inputs.columns import Kind
+from pipeline.inputs.layout import Record, usual_width
 from pipeline.inputs.text import MAX_LINE
 
 DELIMITERS = "\t;,| "  # in order of preference
@@ -20,19 +19,6 @@ QUOTED = rb'"(?:[^"]|"")*+"'
 SPACED_CELL = re.compile(QUOTED + rb"|\S+")
 
 csv.field_size_limit(max(csv.field_size_limit(), 16 * MAX_LINE))  # we enforce our own limit, with a better message
-
-
-class Record(NamedTuple):
-    """A row that is not blank."""
-
-    cells: list[str]
-    line: int  # of its first line, from 0
-    lines: int
-    after_gap: bool
-
-    @property
-    def filled(self) -> list[str]:
-        return [cell for cell in map(str.strip, self.cells) if cell]
 
 
 @dataclass(frozen=True)
@@ -100,8 +86,3 @@ class Dialect:
         """Rows of nothing but separators and spaces, no-break ones included."""
         blank = rb'[ \t"\x1a\xc2\xa0%b]++(?:[\r\n]|$)' % re.escape(self.delimiter.encode())
         return bool(re.match(blank, data) or re.search((b"\n" if b"\n" in data else b"\r") + blank, data))
-
-
-def usual_width(rows: Sequence[Record]) -> int:
-    counts = Counter(len(row.cells) for row in rows)
-    return max(counts, key=lambda width: (counts[width], width))

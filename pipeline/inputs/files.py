@@ -3,10 +3,12 @@
 import errno
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import TypeVar
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -15,6 +17,8 @@ from pyarrow import fs
 from pipeline.errors import EnvironmentFailure, InputError
 from pipeline.file_names import MODEL, PREDICTION_FILES, REPLACING
 from pipeline.locations import is_url, redact, resolve
+
+T = TypeVar("T")
 
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 FORMATS = {
@@ -173,3 +177,10 @@ def _natural(path: str) -> list[str | int]:
 def _partition(path: str, root: str) -> dict[str, str | None]:
     pairs = [folder.split("=", 1) for folder in path[len(root) :].split("/")[:-1] if "=" in folder]
     return {unquote(name): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for name, value in pairs}
+
+
+def for_each_file(files: Sequence[InputFile], function: Callable[[InputFile], T]) -> list[T]:
+    if not any(is_url(file.path) for file in files):
+        return list(map(function, files))
+    with ThreadPoolExecutor(16) as pool:  # the time goes in waiting for the network
+        return list(pool.map(function, files))

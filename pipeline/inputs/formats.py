@@ -1,21 +1,33 @@
-"""Choosing the reader for a file."""
+"""Choosing the reader for each file."""
+
+from collections.abc import Sequence
 
 from pipeline.config.settings import Input
 from pipeline.errors import InputError
 from pipeline.inputs.delimited import DelimitedReader
 from pipeline.inputs.feather import FeatherReader
-from pipeline.inputs.files import InputFile, format_by_name, reading
+from pipeline.inputs.files import InputFile, for_each_file, format_by_name, reading
 from pipeline.inputs.jsonl import JsonLinesReader
 from pipeline.inputs.npy import NumpyReader
 from pipeline.inputs.parquet import ParquetReader
 from pipeline.inputs.reader import Reader
-from pipeline.inputs.spreadsheet import read_sheet
+from pipeline.inputs.spreadsheet import SheetReader
 from pipeline.inputs.text import Text
 
+STUDIED_FILES = 24
 SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "feather", b"\x93NUMPY": "npy", b"PK\x03\x04": "xlsx", b"{": "jsonl"}
 
 
-def open_reader(file: InputFile, settings: Input) -> Reader:
+def open_readers(files: Sequence[InputFile], settings: Input) -> list[Reader]:
+    """Among many files, as among many rows, an evenly spaced sample is enough to tell what the columns hold."""
+    step = len(files) // STUDIED_FILES + 1
+    studied = for_each_file(files[::step], lambda file: _open(file, settings))
+    models = {file: studied[at // step] for at, file in enumerate(files)}
+    known = dict(zip(files[::step], studied, strict=True))
+    return for_each_file(files, lambda file: known.get(file) or _open(file, settings, models[file]))
+
+
+def _open(file: InputFile, settings: Input, model: Reader | None = None) -> Reader:
     if not file.size:
         raise InputError(f"{file.path} is empty.")
     with reading(file.path):
@@ -27,11 +39,13 @@ def open_reader(file: InputFile, settings: Input) -> Reader:
             case "npy":
                 return NumpyReader(file)
             case "xlsx":
-                return read_sheet(file, settings)
+                return SheetReader(file, settings)
             case "jsonl":
                 return JsonLinesReader(Text.of(file, settings.encoding), settings)
             case _:
-                return DelimitedReader(Text.of(file, settings.encoding), settings)
+                text = Text.of(file, settings.encoding)
+                sibling = model.for_sibling(text) if isinstance(model, DelimitedReader) else None
+                return sibling or DelimitedReader(text, settings)
 
 
 def _format_by_content(file: InputFile) -> str:

@@ -9,12 +9,11 @@ import pyarrow as pa
 from pipeline.arrays import from_strings
 from pipeline.config.settings import Input
 from pipeline.errors import InputError
-from pipeline.inputs.cells import spell_number
-from pipeline.inputs.columns import Column, Kind, usable_names
+from pipeline.inputs.cells import describe, spell_number
+from pipeline.inputs.columns import Column, Kind, describe_lists, usable_names
 from pipeline.inputs.reader import Request, Span
 from pipeline.inputs.text import BLOCK_BYTES, Text, TextBlock
 from pipeline.inputs.textual import TextReader
-from pipeline.inputs.typed import describe_lists
 
 VECTOR = pa.list_(pa.float64())
 Objects = dict[int, dict[str, Any]]  # by line
@@ -66,7 +65,7 @@ class JsonLinesReader(TextReader):
     def describe(self, name: str, cells: Sequence[str]) -> Column:
         if 2 * len(self.lengths[name]) > len(cells):
             return describe_lists(name, self.lengths[name])
-        return Column(name, Kind.OTHER) if set(cells) == {"[]"} else super().describe(name, cells)
+        return Column(name, Kind.OTHER) if set(cells) == {"[]"} else describe(name, cells, self.base_style)
 
     def stored_type(self, name: str) -> pa.DataType:
         return self.types.get(name, pa.null())

@@ -1,9 +1,8 @@
 """All the input files as one table, cut into pieces that can be read anywhere."""
 
 import hashlib
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
 import pyarrow as pa
 
@@ -12,15 +11,13 @@ from pipeline.errors import InputError, did_you_mean
 from pipeline.inputs.cells import NumberStyle, describe
 from pipeline.inputs.columns import Column, Kind, fold, match_column
 from pipeline.inputs.convert import sentinels
-from pipeline.inputs.files import InputFile, find_files, reading
-from pipeline.inputs.formats import open_reader
+from pipeline.inputs.files import InputFile, find_files, for_each_file, reading
+from pipeline.inputs.formats import open_readers
 from pipeline.inputs.frame import FrameReader
 from pipeline.inputs.piece import Delivery, Piece
 from pipeline.inputs.reader import Reader, Request
 from pipeline.inputs.typed import TypedReader
-from pipeline.locations import is_url
 
-T = TypeVar("T")
 PRECEDENCE = {kind: rank for rank, kind in enumerate(Kind)}
 
 
@@ -108,14 +105,14 @@ class Source:
         raise InputError("The input changed during the run: it has fewer rows than before.")
 
     def check_unchanged(self) -> None:
-        _for_each(self.files, InputFile.check_unchanged)
+        for_each_file(self.files, InputFile.check_unchanged)
 
 
 def open_source(settings: Input, skip: Sequence[str] = ()) -> Source:
     """Find the files and look at each. Folders and globs leave out everything under the `skip` folders."""
     notes: list[str] = []
     files = find_files(settings.path, skip, notes)
-    return Source(files, _for_each(files, lambda file: open_reader(file, settings)), settings, notes)
+    return Source(files, open_readers(files, settings), settings, notes)
 
 
 def frame_source(frame: Any, settings: Input | None = None) -> Source:
@@ -123,13 +120,6 @@ def frame_source(frame: Any, settings: Input | None = None) -> Source:
     with reading("the table"):
         reader = FrameReader(frame)
     return Source([], [reader], settings or Input.model_construct(path=()), [])
-
-
-def _for_each(files: Sequence[InputFile], function: Callable[[InputFile], T]) -> list[T]:
-    if not any(is_url(file.path) for file in files):
-        return list(map(function, files))
-    with ThreadPoolExecutor(16) as pool:  # the time goes in waiting for the network
-        return list(pool.map(function, files))
 
 
 def _line_up(readers: Sequence[Reader]) -> list[dict[str, str]]:

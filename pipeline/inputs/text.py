@@ -16,6 +16,7 @@ from pipeline.inputs.reader import Span
 MAX_LINE = 2 << 20
 BLOCK_BYTES = 8 << 20
 SAMPLE_BYTES = 16 << 10
+ENCODING_BYTES = 1 << 20
 TOO_LONG = f"the row is over the limit of {MAX_LINE >> 20} MB, or a quote is never closed."
 
 
@@ -30,25 +31,28 @@ class TextBlock:
 class Text:
     file: InputFile
     encoding: str = "utf-8"
-    content: bytes | None = None  # stands in for the file's own bytes
     start: int = 0  # where the data rows begin
     delimiter: bytes = b""  # set where a quoted cell may hold line breaks
 
     @classmethod
     def of(cls, file: InputFile, encoding: str | None) -> "Text":
-        name = codecs.lookup(encoding or _detect_encoding(file)).name
+        with file.stream() as stream:
+            head = stream.read(min(file.size, ENCODING_BYTES) if not file.compression else ENCODING_BYTES)
+        name = codecs.lookup(encoding or _detect_encoding(head)).name
         text = cls(file, "utf-8" if name in ("ascii", "utf-8-sig") else name)
-        with text._stream() as stream:
-            return replace(text, start=3) if stream.read(3) == codecs.BOM_UTF8 else text
+        start = head if text.encoding == "utf-8" else text.first_bytes(3)
+        return replace(text, start=3) if start.startswith(codecs.BOM_UTF8) else text
 
     @property
     def seekable(self) -> bool:
-        return self.encoding == "utf-8" and self.content is None and not self.file.compression
+        return self.encoding == "utf-8" and not self.file.compression
 
     def _stream(self) -> pa.NativeFile:
-        if self.content is not None:
-            return pa.BufferReader(self.content)
         return pa.transcoding_input_stream(self.file.stream(), self.encoding, "utf-8")
+
+    def first_bytes(self, size: int) -> bytes:
+        with self._stream() as stream:
+            return bytes(stream.read(self.start + size)[self.start :])
 
     def head(self, size: int) -> TextBlock:
         """Whole records from the start: about `size` bytes, but more where the lines are long."""
@@ -154,7 +158,7 @@ class Text:
             while offset > 0 and (data := stream.read(min(offset, BLOCK_BYTES))):
                 lines += count_lines(data) - (previous + data[:1] == b"\r\n")
                 offset, previous = offset - len(data), data[-1:]
-        return f"{self.file.path}, {'line' if self.content is None else 'row'} {lines}"
+        return f"{self.file.path}, line {lines}"
 
 
 def count_lines(data: bytes) -> int:
@@ -165,11 +169,9 @@ def line_start(data: bytes, line: int) -> int:
     return sum(map(len, data.splitlines(keepends=True)[:line]))
 
 
-def _detect_encoding(file: InputFile) -> str:
-    with file.stream() as stream:
-        head = stream.read(1 << 20)
+def _detect_encoding(head: bytes) -> str:
     with contextlib.suppress(UnicodeDecodeError):  # valid UTF-8 is never left to a guess
-        codecs.getincrementaldecoder("utf-8")().decode(head, final=len(head) < 1 << 20)
+        codecs.getincrementaldecoder("utf-8")().decode(head, final=len(head) < ENCODING_BYTES)
         return "utf-8"
     from charset_normalizer import from_bytes
 

@@ -1,12 +1,11 @@
 """What the formats that store their columns' types share."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
 import pyarrow as pa
 
-from pipeline.inputs.columns import Column, Kind, usable_names
+from pipeline.inputs.columns import Column, Kind, describe_lists, usable_names
 from pipeline.inputs.convert import is_number, is_number_list, is_text, plain_type
 from pipeline.inputs.reader import TABLE_BYTES, Reader, Request, Span
 
@@ -23,14 +22,6 @@ def describe_type(name: str, stored: pa.DataType) -> Column:
         Kind.DATE: pa.types.is_temporal,
     }
     return Column(name, next((kind for kind, test in tests.items() if test(stored)), Kind.OTHER))
-
-
-def describe_lists(name: str, lengths: Sequence[int]) -> Column:
-    """Lists are vectors when nearly all have one length. Reading reports the exceptions."""
-    width, count = Counter(lengths).most_common(1)[0]
-    odd = len(lengths) - count
-    is_vector = width and odd <= max(len(lengths) // 10, count > 1)
-    return Column(name, Kind.VECTOR, width) if is_vector else Column(name, Kind.OTHER)
 
 
 @lru_cache(maxsize=8)  # the files of a folder nearly always share their schema
