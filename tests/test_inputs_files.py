@@ -152,6 +152,23 @@ def test_files_line_up_by_name_in_natural_order(tmp_path):
     assert whole(opened(tmp_path), [], ["id"])["id"].to_pylist() == ["7", str(2**62 + 1), "007"]
 
 
+def test_each_of_many_text_files_is_read_as_it_would_be_alone(tmp_path):
+    texts = [f"Sales\nx;late;name\n{number},5;;a{number}\n1,5;;b\n" for number in range(60)]
+    texts[7] = "name,late,x\nc,,7.5\nb,,1.5\n"
+    texts[13] = texts[13].replace(";;b", ";2,5;José")
+    texts[22] += "Source: our books\n"
+    texts[31] = texts[31].replace("1,5;;b", "1,5;;Zoë")
+    texts[44] = "Sales\nx;late;name\n"
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.csv").write_text(text, encoding="cp1252" if number == 31 else "utf-8")
+    table = whole(opened(tmp_path), ["x", "late"], ["name"]).to_pydict()
+    assert table["x"] == [value for number in range(60) if number != 44 for value in (number + 0.5, 1.5)]
+    assert (table["late"][27], table["name"][27], table["name"][63]) == (2.5, "José", "Zoë")
+    (tmp_path / "38.csv").write_text(texts[38] + "oops;;c\n")
+    with pytest.raises(InputError, match=r"38\.csv, line 5, column 'x'"):
+        whole(opened(tmp_path), ["x"])
+
+
 def test_hive_partitions_are_columns(tmp_path):
     write(tmp_path / "year=2024/city=S%C3%A3o%20Paulo/a.parquet", x=[1, 2])
     write(tmp_path / "year=2025/city=__HIVE_DEFAULT_PARTITION__/a.parquet", x=[3])

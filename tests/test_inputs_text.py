@@ -313,8 +313,10 @@ def test_json_lines(source_of):
 @pytest.mark.usefixtures("small_blocks")
 def test_json_lines_in_blocks(source_of):
     objects = [{"n": row, "late": row if row > 3000 else None, "name": "a\nb"} for row in range(4000)]
+    objects[2345]["once"] = 1.5
     source = source_of("\n".join(map(json.dumps, objects)), "data.jsonl")
-    assert kinds(source) == [Kind.NUMBER, Kind.NUMBER, Kind.TEXT]
+    assert kinds(source) == [Kind.NUMBER, Kind.NUMBER, Kind.TEXT, Kind.NUMBER]
+    assert read(source, ["once"])["once"][2344:2347] == [None, 1.5, None]
     assert read(source, ["n"], ["late"]) == {name: [found[name] for found in objects] for name in ("n", "late")}
     assert source.locate(3500).endswith("line 3501")
 

@@ -79,7 +79,11 @@ def rechunk(tables: Iterable[pa.Table], rows: int, first_row: int = 0) -> Iterat
             if not room:  # A full chunk waits for the next row, so that a trailing note has a chunk to ride on.
                 yield Chunk(first_row, tuple(slices), tuple(notes))
                 first_row, room, slices, notes = first_row + rows, rows, [], []
+            if table.num_rows <= room:
+                slices.append(table)
+                room -= table.num_rows
+                break
             slices.append(table.slice(0, room))
-            table, room = table.slice(slices[-1].num_rows), room - slices[-1].num_rows
+            table, room = table.slice(room), 0
     if slices:
         yield Chunk(first_row, tuple(slices), tuple(notes))

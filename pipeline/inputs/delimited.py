@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
@@ -21,6 +23,7 @@ from pipeline.inputs.textual import TextReader
 
 Types = dict[str, pa.DataType]
 GLANCE_BYTES = 1000
+TEXT_TYPES = {pa.string(), pa.binary()}
 
 
 class DelimitedReader(TextReader):
@@ -112,17 +115,17 @@ class DelimitedReader(TextReader):
         return decimal, typed | {column.name: pa.bool_() for column in request.numbers if column.kind is Kind.BOOLEAN}
 
     def _arrow(self, data: bytes, types: Types, decimal: str, threads: bool) -> pa.Table:
-        missing = [spelled for word in self.base_style.missing for spelled in (word, word.upper(), word.title())]
         table = arrow_csv.read_csv(
             pa.py_buffer(data or b"\n"),
             arrow_csv.ReadOptions(column_names=self.names, use_threads=threads, block_size=MAX_LINE),
             arrow_csv.ParseOptions(delimiter=self.dialect.delimiter, newlines_in_values=b'"' in data),
-            arrow_csv.ConvertOptions(
-                column_types=types, include_columns=list(types), null_values=[" ", *missing], decimal_point=decimal
-            ),
+            _conversion(tuple(types.items()), self.base_style.missing, decimal),
         )
         # Arrow's own switch for null strings would also take an id such as "NA".
-        return pa.table({name: empty_as_null(table[name]) for name in types})
+        for at, (name, stored) in enumerate(types.items()):
+            if stored in TEXT_TYPES:
+                table = table.set_column(at, name, empty_as_null(table[at]))
+        return table
 
     def _may_have_misread(self, data: bytes, table: pa.Table) -> bool:
         """Arrow lets a stray quote swallow the rows after it, and takes a row of bare separators for data."""
@@ -187,6 +190,13 @@ class DelimitedReader(TextReader):
 
     def lines_of_rows(self, block: TextBlock) -> list[int]:
         return [row.line for row in self.dialect.records(self._data_rows(block)[0])]
+
+
+@lru_cache(maxsize=4)  # Building these takes as long as parsing a small file.
+def _conversion(types: tuple[tuple[str, pa.DataType], ...], missing: frozenset[str], decimal: str) -> Any:
+    nulls = [" ", *(spelled for word in missing for spelled in (word, word.upper(), word.title()))]
+    names = [name for name, _ in types]
+    return arrow_csv.ConvertOptions(column_types=types, include_columns=names, null_values=nulls, decimal_point=decimal)
 
 
 def _look_like_row_names(cells: list[str]) -> bool:

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cache
 from typing import TypeVar
 from urllib.parse import unquote
 
@@ -17,6 +18,7 @@ from pyarrow import fs
 from pipeline.errors import EnvironmentFailure, InputError
 from pipeline.file_names import MODEL, PREDICTION_FILES, REPLACING
 from pipeline.locations import is_url, redact, resolve
+from pipeline.text import listed
 
 T = TypeVar("T")
 
@@ -91,10 +93,16 @@ def _split_extension(key: str) -> tuple[str, str]:
 def find_files(locations: Sequence[str], skip: Sequence[str], notes: list[str]) -> list[InputFile]:
     """Each file once: locations in the order given, and the files of each in natural order."""
     files: dict[str, InputFile] = {}
+    real_folder = cache(os.path.realpath)
+
+    def real_path(path: str) -> str:
+        folder, name = os.path.split(path)
+        return os.path.realpath(path) if os.path.islink(path) else os.path.join(real_folder(folder), name)
+
     for location in locations:
         with reading(redact(location)):
             for file in _expand(location, skip, notes):
-                files.setdefault(file.path if is_url(location) else os.path.realpath(file.path), file)
+                files.setdefault(file.path if is_url(location) else real_path(file.path), file)
     return list(files.values())
 
 
@@ -158,14 +166,15 @@ def _walk(filesystem: fs.FileSystem, folder: str, pattern: list[str], ours: tupl
 
 def _tables_among(found: list[fs.FileInfo], notes: list[str]) -> list[fs.FileInfo]:
     """Beside files with a table's extension, others are a README or the like."""
-    tables: dict[str, fs.FileInfo] = {}
-    for info in (info for info in found if format_by_name(info.path)):
-        twin = tables.setdefault(_split_extension(info.path)[0], info)
-        if twin.path != info.path:
+    tables, others = dict[str, fs.FileInfo](), list[str]()
+    for info in found:
+        stem, extension = _split_extension(info.path)
+        if extension.lower() not in FORMATS:
+            others.append(info.base_name)
+        elif (twin := tables.setdefault(stem, info)).path != info.path:
             raise ValueError(f"{twin.base_name} and {info.base_name} look like one table twice. Use a glob for one")
-    others = sorted(info.base_name for info in found if not format_by_name(info.path))
     if tables and others:
-        notes.append(f"Left out {len(others)} file(s) without a table's extension: {', '.join(others[:5])}")
+        notes.append(f"Left out {len(others)} file(s) without a table's extension: {listed(sorted(others), 5)}")
     return list(tables.values()) or found
 
 

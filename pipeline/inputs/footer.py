@@ -103,5 +103,7 @@ class Footers:
 
 def _magnitude(cell: str, decimal: str) -> float:
     """Without its sign, symbol and separators. 0 if it has no digits."""
+    if decimal == "." and cell.replace(".", "", 1).removeprefix("-").isdecimal():
+        return abs(float(cell))
     found = MAGNITUDE.search(re.sub(f"[\\s'{OTHER_MARK[decimal]}]", "", cell.lower()).replace(",", "."))
     return float(found[0]) if found else 0.0

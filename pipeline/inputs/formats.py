@@ -14,7 +14,7 @@ from pipeline.inputs.reader import Reader
 from pipeline.inputs.spreadsheet import SheetReader
 from pipeline.inputs.text import Text
 
-STUDIED_FILES = 24
+STUDIED_FILES = 12
 SIGNATURES = {b"PAR1": "parquet", b"ARROW1": "feather", b"\x93NUMPY": "npy", b"PK\x03\x04": "xlsx", b"{": "jsonl"}
 
 
@@ -22,9 +22,13 @@ def open_readers(files: Sequence[InputFile], settings: Input) -> list[Reader]:
     """Among many files, as among many rows, an evenly spaced sample is enough to tell what the columns hold."""
     step = len(files) // STUDIED_FILES + 1
     studied = for_each_file(files[::step], lambda file: _open(file, settings))
-    models = {file: studied[at // step] for at, file in enumerate(files)}
-    known = dict(zip(files[::step], studied, strict=True))
-    return for_each_file(files, lambda file: known.get(file) or _open(file, settings, models[file]))
+    models = {file.path: studied[at // step] for at, file in enumerate(files)}
+
+    def open_like_its_model(file: InputFile) -> Reader:
+        model = models[file.path]
+        return model if model.path == file.path else _open(file, settings, model)
+
+    return for_each_file(files, open_like_its_model)
 
 
 def _open(file: InputFile, settings: Input, model: Reader | None = None) -> Reader:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -22,13 +23,23 @@ Objects = dict[int, dict[str, Any]]  # by line
 class JsonLinesReader(TextReader):
     def __init__(self, text: Text, settings: Input) -> None:
         super().__init__(text, settings)
-        head = text.head(BLOCK_BYTES)
+        head = text.head(BLOCK_BYTES // 8)
         objects = self._objects(head)
-        keys = list(dict.fromkeys(key for found in objects.values() for key in found))
+        # A key may first appear on any line, and no header says so.
+        later = () if head.is_last else map(self._keys_in, text.all_blocks())
+        keys = list(dict.fromkeys(key for found in chain(objects.values(), later) for key in found))
         self.keys, self.has_rows = dict(zip(usable_names(keys), keys, strict=True)), bool(objects)
         self.types: dict[str, pa.DataType] = {}
         self.lengths: dict[str, list[int]] = {}  # of the sampled lists of numbers
         self.learn(self._sample(objects, list(self.keys)), head.is_last)
+
+    def _keys_in(self, block: TextBlock) -> list[str]:
+        import pyarrow.json as arrow_json
+
+        try:
+            return list(arrow_json.read_json(pa.py_buffer(block.data)).column_names)
+        except (pa.ArrowException, UnicodeDecodeError):
+            return list(dict.fromkeys(key for found in self._objects(block).values() for key in found))
 
     def _objects(self, block: TextBlock) -> Objects:
         objects = {}
@@ -60,7 +71,8 @@ class JsonLinesReader(TextReader):
         return cells
 
     def cells_in(self, block: TextBlock, names: Sequence[str]) -> dict[str, list[str]]:
-        return self._sample(self._objects(block), names)
+        has_any = not {self.keys[name] for name in names}.isdisjoint(self._keys_in(block))
+        return self._sample(self._objects(block) if has_any else {}, names)
 
     def describe(self, name: str, cells: Sequence[str]) -> Column:
         if 2 * len(self.lengths[name]) > len(cells):

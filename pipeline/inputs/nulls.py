@@ -5,9 +5,7 @@ import pyarrow as pa
 
 
 def empty_as_null(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """For a freshly parsed column, whose strings have no nulls yet."""
-    if column.type not in (pa.string(), pa.binary()):
-        return column
+    """For a freshly parsed column of text, which has no nulls yet."""
     chunks = []
     for cells in filter(len, column.chunks):
         _, offsets, data = cells.buffers()

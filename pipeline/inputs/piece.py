@@ -1,7 +1,7 @@
 """A piece of the input: a span of one file, read and converted to the columns that were asked for."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -29,6 +29,11 @@ class Delivery:
     @cached_property
     def names(self) -> list[str]:
         return [*(column.name for column in self.numbers), *self.verbatim]
+
+    def request(self, spelling: dict[str, str]) -> Request:
+        """For those of the columns that a file has, in its own spelling."""
+        numbers = [replace(column, name=spelling[column.name]) for column in self.numbers if column.name in spelling]
+        return Request(numbers, [spelling[name] for name in self.verbatim if name in spelling])
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -22,15 +24,16 @@ class Span(NamedTuple):
     first_row: int = 0  # where the format tells it without reading
 
 
-class Request(NamedTuple):
+@dataclass(frozen=True)
+class Request:
     numbers: Sequence[Column]
     verbatim: Sequence[str]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [*(column.name for column in self.numbers), *self.verbatim]
 
-    @property
+    @cached_property
     def row_bytes(self) -> int:
         """Roughly what a row decodes to."""
         return max(1, 8 * sum(column.width for column in self.numbers) + 32 * len(self.verbatim))
@@ -72,4 +75,5 @@ def with_notes(table: pa.Table, notes: Sequence[str]) -> pa.Table:
 
 def notes_of(table: pa.Table) -> list[str]:
     """What came to light only while this table was read, such as a skipped footer."""
-    return list(json.loads((table.schema.metadata or {}).get(b"pipeline.notes", "[]")))
+    notes = (table.schema.metadata or {}).get(b"pipeline.notes")
+    return list(json.loads(notes)) if notes else []

@@ -1,7 +1,8 @@
 """All the input files as one table, cut into pieces that can be read anywhere."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -40,14 +41,16 @@ class Source:
 
     def _describe(self) -> dict[str, Column]:
         columns: dict[str, Column] = {}
-        for look_further in (False, True):
-            for (reader, _), spelling in zip(self._members, self._spellings, strict=True):
-                if look_further:
-                    spelling = {name: own for name, own in spelling.items() if columns[name].kind is Kind.EMPTY}
-                    with reading(reader.path):
-                        reader.look_further(list(spelling.values()))
-                for name, own in spelling.items():
-                    columns[name] = _merge(columns.get(name) or Column(name, Kind.EMPTY), reader.columns[own])
+        readers = [(reader, spelling) for (reader, _), spelling in zip(self._members, self._spellings, strict=True)]
+        for reader, spelling in readers:
+            for name, own in spelling.items():
+                columns[name] = _merge(columns.get(name) or Column(name, Kind.EMPTY), reader.columns[own])
+        empty = [name for name, column in columns.items() if column.kind is Kind.EMPTY]
+        for reader, spelling in readers if empty else ():
+            wanted = [name for name in empty if name in spelling and columns[name].kind is Kind.EMPTY]
+            with reading(reader.path):
+                reader.look_further([spelling[name] for name in wanted])
+            columns |= {name: _merge(columns[name], reader.columns[spelling[name]]) for name in wanted}
         for name in dict.fromkeys(name for _, partition in self._members for name in partition):
             values = [partition.get(name) or "" for _, partition in self._members]
             columns.setdefault(name, describe(name, values, self.style))
@@ -55,23 +58,22 @@ class Source:
 
     def pieces(self, numbers: Sequence[str], verbatim: Sequence[str]) -> list[Piece]:
         """Pieces in row order, whose tables hold the `numbers` columns as numbers, then the `verbatim` as stored."""
-        self._require([*numbers, *verbatim])
+        return list(self._pieces(numbers, verbatim))
+
+    def first_table(self, names: Sequence[str]) -> pa.Table | None:
+        """Some columns of the first rows, as they are stored."""
+        return next((table for piece in self._pieces([], names) for table in piece.read() if len(table)), None)
+
+    def _pieces(self, numbers: Sequence[str], verbatim: Sequence[str]) -> Iterator[Piece]:
         types = {name: self._common_type(name) for name in verbatim}
         delivery = Delivery([self.columns[name] for name in numbers], types, self.style, self._missing)
-        pieces = []
+        requests: dict[int, Request] = {}  # Files with the same columns share one spelling, and so one request.
         for (reader, partition), spelling in zip(self._members, self._spellings, strict=True):
-            request = Request(
-                [_renamed(column, spelling[column.name]) for column in delivery.numbers if column.name in spelling],
-                [spelling[name] for name in verbatim if name in spelling],
-            )
-            pieces += [Piece(reader, span, request, spelling, partition, delivery) for span in reader.spans(request)]
-        return pieces
-
-    def _require(self, names: Sequence[str]) -> None:
-        for (reader, partition), spelling in zip(self._members, self._spellings, strict=True):
-            for name in names:
-                if name not in spelling and name not in partition:
+            request = requests.get(id(spelling)) or requests.setdefault(id(spelling), delivery.request(spelling))
+            if len(request.names) < len(delivery.names):
+                for name in (name for name in delivery.names if name not in spelling and name not in partition):
                     raise InputError(f"{reader.path} has no column {name!r}.{did_you_mean(name, reader.columns)}")
+            yield from (Piece(reader, span, request, spelling, partition, delivery) for span in reader.spans(request))
 
     def _common_type(self, name: str) -> pa.DataType:
         """One type that holds every file's values exactly. Text, if nothing else does."""
@@ -138,9 +140,7 @@ def _line_up(readers: Sequence[Reader]) -> list[dict[str, str]]:
 
 
 def _merge(known: Column, seen: Column) -> Column:
+    if known.kind is seen.kind and not seen.zero_padded:
+        return known
     wins = (PRECEDENCE[seen.kind], known.zero_padded) < (PRECEDENCE[known.kind], seen.zero_padded)
-    return _renamed(seen, known.name) if wins else known
-
-
-def _renamed(column: Column, name: str) -> Column:
-    return column if column.name == name else Column(name, column.kind, column.width, column.zero_padded)
+    return replace(seen, name=known.name) if wins else known

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from pipeline.assign.write import assign
 from pipeline.config import LoadedConfig
 from pipeline.engines import Engine, open_engine
-from pipeline.inputs import Source, open_source
+from pipeline.inputs import open_source
 from pipeline.jobs.clustering import find_clusters
 from pipeline.jobs.lineage import find_baseline, read_lineage
 from pipeline.jobs.outcome import Outcome
@@ -26,10 +26,7 @@ class Finished(NamedTuple):
 def run(settings: LoadedConfig) -> Finished:
     config, store = settings.config, RunStore(settings.config.output.dir)
     with settings.locating(), store.draft() as draft, open_engine(config.engine) as engine:
-        source = open_source(config.input, skip=[config.output.dir])
-        with locating_rows(source):
-            report = _cluster(settings, source, engine, store, draft)
-        source.check_unchanged()
+        report = _cluster(settings, engine, store, draft)
         folder = store.publish(draft, passed=report["status"] == "passed")
     if isinstance(config.output.keep_runs, int):
         baseline = find_baseline(config)
@@ -37,20 +34,25 @@ def run(settings: LoadedConfig) -> Finished:
     return Finished(report, folder)
 
 
-def _cluster(settings: LoadedConfig, source: Source, engine: Engine, store: RunStore, draft: Draft) -> RunReport:
-    config, stage = settings.config, Stages("load", "prepare", "fit", "assign", "report")
-    with stage("load", "Reading the input"):
-        roles = assign_roles(source, config)
-        lineage = read_lineage(store, config, source, roles)
-        if lineage.parent:
-            roles = keep_features(roles, lineage.parent.encoding.names, config)
-        loaded = load(engine, source, roles, config.input)
-    with stage("prepare", f"Splitting and scaling {loaded.rows:,} rows"):
-        data = prepare(engine, loaded, config, lineage.parent.encoding if lineage.parent else None)
-    with stage("fit", f"Clustering on {len(data.roles.features):,} features"):
-        clustering = find_clusters(engine, data, config, lineage)
-    with stage("assign", f"Labelling every row with one of {len(clustering.centroids):,} clusters"):
-        assigned = assign(data, clustering.centroids, clustering.numbers, LabelsFile(draft))
-    with stage("report", "Writing the report"):
-        outcome = Outcome(draft.run_id, settings, loaded, data, clustering, assigned, lineage)
-        return outcome.write(draft, engine, stage)
+def _cluster(settings: LoadedConfig, engine: Engine, store: RunStore, draft: Draft) -> RunReport:
+    config, stage = settings.config, Stages("open", "load", "prepare", "fit", "assign", "report")
+    with stage("open", "Looking at the input"):
+        source = open_source(config.input, skip=[config.output.dir])
+    with locating_rows(source):
+        with stage("load", "Reading the input"):
+            roles = assign_roles(source, config)
+            lineage = read_lineage(store, config, source, roles)
+            if lineage.parent:
+                roles = keep_features(roles, lineage.parent.encoding.names, config)
+            loaded = load(engine, source, roles, config.input)
+        with stage("prepare", f"Splitting and scaling {loaded.rows:,} rows"):
+            data = prepare(engine, loaded, config, lineage.parent.encoding if lineage.parent else None)
+        with stage("fit", f"Clustering on {len(data.roles.features):,} features"):
+            clustering = find_clusters(engine, data, config, lineage)
+        with stage("assign", f"Labelling every row with one of {len(clustering.centroids):,} clusters"):
+            assigned = assign(data, clustering.centroids, clustering.numbers, LabelsFile(draft))
+        with stage("report", "Writing the report"):
+            outcome = Outcome(draft.run_id, settings, loaded, data, clustering, assigned, lineage)
+            report = outcome.write(draft, engine, stage)
+    source.check_unchanged()
+    return report

@@ -41,17 +41,15 @@ class Carried(NamedTuple):
 
 def peek(source: Source, names: Sequence[str]) -> dict[str, list[object]]:
     """The first values of some columns as they are stored, without gaps."""
-    seen: dict[str, list[object]] = {name: [] for name in names}
-    for piece in source.pieces([], names)[:3] if names else ():
-        for table in piece.read():
-            for name in names:
-                head = table[name].slice(0, PEEK_ROWS)
-                if not pa.types.is_temporal(head.type) and not pa.types.is_nested(head.type):
-                    with suppress(UnicodeDecodeError):  # Parquet's readers do not check their text.
-                        seen[name] += [value for value in head.to_pylist() if value is not None]
-            if len(table):
-                return seen
-    return seen
+    table = source.first_table(names) if names else None
+    return {name: [] if table is None else _values(table[name].slice(0, PEEK_ROWS)) for name in names}
+
+
+def _values(head: pa.ChunkedArray) -> list[object]:
+    with suppress(UnicodeDecodeError):  # Parquet's readers do not check their text.
+        if not pa.types.is_temporal(head.type) and not pa.types.is_nested(head.type):
+            return [value for value in head.to_pylist() if value is not None]
+    return []
 
 
 def carry(column: Column, first: list[object], *, may_be_integer: bool, is_measure: bool) -> Carried:
