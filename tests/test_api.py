@@ -2,6 +2,7 @@
 
 import pickle
 
+import naive
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,6 +41,25 @@ def test_kmeans_gives_a_frame_when_a_pipeline_asks():
 def test_kmeans_names_what_is_wrong(model, rows, message):
     with pytest.raises(ValueError, match=message):
         model.fit(rows)
+
+
+@pytest.mark.parametrize("method", ["predict", "transform", "score"])
+@pytest.mark.parametrize("value", [np.nan, -np.inf, 1e120])
+def test_a_fitted_kmeans_refuses_values_that_it_cannot_measure(method, value):
+    rows = blobs([200, 200], width=9).to_numpy(copy=True)
+    model = KMeans(2).fit(rows)
+    rows[333, 8] = value
+    with pytest.raises(ValueError, match="X contains NaN"):
+        getattr(model, method)(rows)
+
+
+@pytest.mark.parametrize(("rows", "width", "k"), [(1, 1, 1), (300_000, 3, 3), (90, 19, 8), (90, 40, 45)])
+def test_transform_measures_every_distance(rows, width, k):
+    points = np.random.default_rng(k).normal(size=(rows, width)).astype(np.float32 if k == 8 else float)
+    model = KMeans(k, search="none", max_iter=1).fit(points[:90])
+    expected = np.sqrt(naive.squared_distances(points, model.cluster_centers_))
+    np.testing.assert_allclose(model.transform(points), expected, rtol=1e-13)
+    assert (model.predict(points) == expected.argmin(axis=1)).all()
 
 
 def test_predict_asks_for_a_frame(bench):

@@ -104,6 +104,16 @@ def test_a_frame_is_not_a_path(bench, iris):
         load_config({"input": {"path": iris}, "output": {"dir": "out"}})
 
 
+def test_many_columns_of_mixed_types_keep_their_values_and_gaps(bench):
+    values = np.random.default_rng(0).integers(0, 100, (30, 70))
+    table = pd.DataFrame(values).add_prefix("x").astype("float32").astype({"x1": "Int32", "x2": "uint8"})
+    table["x1"] += 2**24
+    table.loc[3, ["x0", "x1"]] = None
+    columns = bench.run(table, kmeans__k=2).report["columns"]
+    assert [column["mean"] for column in columns.values()] == pytest.approx(list(table.astype(float).mean()), rel=1e-12)
+    assert [column["missing"] for column in columns.values()] == list(table.isna().sum())
+
+
 def test_clashing_names_get_a_suffix(bench):
     table = blobs([9, 9]).set_axis(["cluster", "cluster_input"], axis=1).assign(distance=5, row="r")
     run = bench.run(table, input__keep=["distance", "row"], kmeans__k=2)

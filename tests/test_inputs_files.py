@@ -87,7 +87,7 @@ def test_a_list_of_the_wrong_length(tmp_path):
 
 def test_row_groups_are_pieces_and_a_huge_one_streams(tmp_path, monkeypatch):
     monkeypatch.setattr(parquet, "TABLE_BYTES", 800)
-    with pq.ParquetWriter(tmp_path / "a.parquet", pa.schema({"x": pa.int64()})) as writer:
+    with pq.ParquetWriter(tmp_path / "a.parquet", pa.schema({"x": pa.int64()}), use_dictionary=False) as writer:
         for start, stop in [(0, 50), (50, 100), (100, 1000)]:
             writer.write_table(pa.table({"x": np.arange(start, stop)}))
     source = opened(tmp_path)
@@ -96,6 +96,16 @@ def test_row_groups_are_pieces_and_a_huge_one_streams(tmp_path, monkeypatch):
     assert max(map(len, pieces[2].read())) == 100
     assert whole(source, ["x"])["x"].to_pylist() == list(range(1000))
     assert source.locate(700).endswith("a.parquet, row 701")
+
+
+def test_a_wide_row_group_of_dictionaries_is_read_whole_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "TABLE_BYTES", 8000)
+    table = pa.table({f"x{at}": values for at, values in enumerate(np.random.default_rng(0).random((250, 100)))})
+    for has_dictionaries in (True, False):
+        pq.write_table(table, tmp_path / "a.parquet", use_dictionary=has_dictionaries)
+        [piece] = opened(tmp_path).pieces(table.column_names, [])
+        assert (len(list(piece.read())), piece.span.held) == ((1, table.nbytes) if has_dictionaries else (25, 0))
+        assert pa.concat_tables(piece.read()) == table
 
 
 def test_repeated_and_spaced_names(tmp_path):
@@ -118,7 +128,7 @@ def test_numpy_arrays(tmp_path, monkeypatch, layout):
 def test_data_frames():
     frame = pd.DataFrame({0: [1.5, np.nan], "mixed": [1, "oops"]}, index=pd.Index(["a", "b"], name="id"))
     source = frame_source(frame)
-    assert whole(source, ["0"], ["id"]).to_pydict() == {"0": [1.5, None], "id": ["a", "b"]}
+    np.testing.assert_equal(whole(source, ["0"], ["id"]).to_pydict(), {"0": [1.5, np.nan], "id": ["a", "b"]})
     with pytest.raises(InputError, match="row 2, column 'mixed': 'oops'"):
         whole(source, ["mixed"])
 

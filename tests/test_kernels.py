@@ -29,6 +29,8 @@ def assert_exact(block, points, centroids):
     expected = naive.squared_distances(points, centroids)
     np.testing.assert_allclose(expected[np.arange(len(points)), labels], expected.min(axis=1), rtol=1e-14)
     np.testing.assert_allclose(squared, expected.min(axis=1), rtol=1e-13)
+    assert np.isfinite(block.label(centroids, alone := np.empty_like(labels)))
+    assert (alone == labels).all()
     assert totals.counts.tolist() == np.bincount(labels, minlength=len(centroids)).tolist()
     return totals
 

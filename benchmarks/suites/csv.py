@@ -35,7 +35,7 @@ def against_peers(file: Path, ours: Outcome, options: Options) -> Iterator[Row]:
     def line(what: str, peer: str, mine: float, theirs: float, result: str) -> Row:
         return {"File": "clean", "What": what, "Seconds": mine, "Peer": peer, "Its seconds": theirs, "Ratio": result}
 
-    load = ours.report["seconds"]["load"]
+    load = ours.report["seconds"]["open"] + ours.report["seconds"]["load"]
     arrow = fastest(options.repeats, lambda: pyarrow.csv.read_csv(file).num_rows).seconds
     yield line("loading, ours/theirs", "pyarrow.csv.read_csv", load, arrow, at_most(load / arrow, 1.3))
     if options.rivals("sklearn"):

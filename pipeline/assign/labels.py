@@ -1,13 +1,13 @@
 """The rows of labels.parquet, for a run and for a prediction alike."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from pipeline.arrays import Floats, Ints, from_strings, to_arrow
+from pipeline.arrays import Floats, Ints, Mask, from_strings, to_arrow
 from pipeline.kmeans.block import Totals
 from pipeline.model import Model
 from pipeline.prepare.encode import Part, Section
@@ -55,14 +55,8 @@ class Labeller:
         """As they are published. Between unit vectors, half the squared distance is 1 - cosine."""
         return squared / 2 if self.cosine else np.sqrt(squared)
 
-    def table(self, part: Part, sections: Iterable[Labelled], carried: dict[str, pa.Array], *, split: bool) -> pa.Table:
-        cluster, squared, outlier = np.full(len(part), -1, np.int32), np.zeros(len(part)), np.zeros(len(part), bool)
-        kept = 0
-        for labelled in sections:
-            cluster[labelled.rows], squared[labelled.rows] = labelled.labels, labelled.squared
-            outlier[labelled.rows[labelled.outliers]] = True
-            kept += len(labelled.rows)
-        valid = None if kept == len(part) else cluster >= 0
+    def table(self, part: Part, sections: list[Labelled], carried: dict[str, pa.Array], *, split: bool) -> pa.Table:
+        cluster, squared, outlier, valid = _in_row_order(len(part), sections)
         columns = {"row": to_arrow(np.arange(part.first_row, part.first_row + len(part)))}
         columns |= dict(zip(unclashing(carried, OWN_COLUMNS), carried.values(), strict=True))
         if split:
@@ -75,6 +69,19 @@ class Labeller:
         never_null = {"row", "split", "outlier", "imputed"}  # Parquet writes those faster.
         fields = [pa.field(name, column.type, name not in never_null) for name, column in columns.items()]
         return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
+
+
+def _in_row_order(rows: int, sections: list[Labelled]) -> tuple[Ints, Floats, Mask, Mask | None]:
+    """Each row's cluster, squared distance and whether it is an outlier. Then which were labelled, unless all were."""
+    outlier = np.zeros(rows, bool)
+    for labelled in sections:
+        outlier[labelled.rows[labelled.outliers]] = True
+    if len(sections[0].rows) == rows:
+        return sections[0].labels, sections[0].squared, outlier, None
+    cluster, squared = np.full(rows, -1, np.int32), np.zeros(rows)
+    for labelled in sections:
+        cluster[labelled.rows], squared[labelled.rows] = labelled.labels, labelled.squared
+    return cluster, squared, outlier, None if sum(len(labelled.rows) for labelled in sections) == rows else cluster >= 0
 
 
 def unclashing(names: Collection[str], ours: Collection[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -34,9 +34,8 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
-def match_column(name: str, columns: Iterable[str]) -> str | None:
+def match_column(name: str, columns: Collection[str]) -> str | None:
     """The column of exactly this name, or else the only one that differs just in case or surrounding spaces."""
-    columns = list(columns)
     if name in columns:
         return name
     folded = fold(name)

@@ -1,10 +1,13 @@
 """Tables in memory: pandas DataFrames and Arrow tables."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from pipeline.arrays import to_arrow
 from pipeline.inputs.reader import Request, Span
 from pipeline.inputs.typed import TypedReader
 
@@ -21,10 +24,17 @@ class FrameReader(TypedReader):
 def _from_pandas(frame: Any) -> pa.Table:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    arrays = []
-    for _, series in frame.items():
-        try:
-            arrays.append(pa.array(series, from_pandas=True))
-        except (pa.ArrowException, OverflowError, TypeError):  # mixed objects, which matter only if asked for
-            arrays.append(pa.array(series.astype("string"), from_pandas=True))
-    return pa.Table.from_arrays(arrays, [str(name) for name in frame.columns])
+    return pa.Table.from_arrays([_array(series) for _, series in frame.items()], [str(name) for name in frame.columns])
+
+
+def _array(series: Any) -> pa.Array:
+    """Turning every NaN into a null is slow, and among numbers NaN is a gap as it is."""
+    if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf" and series.dtype.itemsize <= 8:
+        return to_arrow(series.to_numpy())
+    with suppress(pa.ArrowException):
+        if len(series) and isinstance(series.iat[0], np.ndarray):
+            return pa.array(series.to_numpy())
+    try:
+        return pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError):  # mixed objects, which matter only if asked for
+        return pa.array(series.astype("string"), from_pandas=True)

@@ -9,6 +9,8 @@ from pipeline.inputs.files import InputFile
 from pipeline.inputs.reader import TABLE_BYTES, Request, Span
 from pipeline.inputs.typed import TypedReader
 
+COLUMNS_AT_ONCE = 100
+
 
 class ParquetReader(TypedReader):
     def __init__(self, file: InputFile) -> None:
@@ -47,22 +49,48 @@ class ParquetReader(TypedReader):
             rows += group.num_rows
             size += group.num_rows * self._row_bytes(group, request)
             if size >= TABLE_BYTES // 8 or stop == self.metadata.num_row_groups:
-                spans.append(Span(start, stop, size <= 2 * TABLE_BYTES, first_row))
+                is_small = size <= 2 * TABLE_BYTES
+                held = 0 if is_small else min(size, _streaming_bytes(group, len(request.names)))
+                spans.append(Span(start, stop, is_small, first_row, held))
                 start, first_row, size = stop, rows, 0
         return spans
 
     def read(self, span: Span, request: Request) -> Iterator[pa.Table]:
         names = sorted(request.names, key=self.positions.__getitem__)
+        by_name = len(set(self.stored_names)) == len(self.stored_names)
         wanted = [self.stored_names[self.positions[name]] for name in names]
-        buffer_size = 0 if span.small else min(1 << 20, TABLE_BYTES // max(len(names), 1))
+        for table in self._tables(span, request, wanted if by_name else None):
+            if not by_name:
+                yield self.select(table, names)
+            else:
+                yield table if table.column_names == names else table.select(wanted).rename_columns(names)
+
+    def _tables(self, span: Span, request: Request, wanted: list[str] | None) -> Iterator[pa.Table]:
+        buffer_size = 0 if span.small else min(1 << 20, TABLE_BYTES // max(len(request.names), 1))
         with self.file.open() as stream:
             parquet, groups = self._open(stream, buffer_size), range(span.start, span.stop)
-            row_bytes = max(self._row_bytes(parquet.metadata.row_group(group), request) for group in groups)
-            by_name = len(set(self.stored_names)) == len(self.stored_names)
-            batch_rows = max(1, TABLE_BYTES // row_bytes)
-            for batch in parquet.iter_batches(batch_rows, groups, wanted if by_name else None, not span.small):
-                table = pa.Table.from_batches([batch])
-                if not by_name:
-                    yield self.select(table, names)
-                else:
-                    yield table if batch.schema.names == names else table.select(wanted).rename_columns(names)
+            sizes = [
+                (group.num_rows, self._row_bytes(group, request)) for group in map(parquet.metadata.row_group, groups)
+            ]
+            if wanted and sum(rows * row_bytes for rows, row_bytes in sizes) <= span.held:
+                yield _by_columns(parquet, groups, wanted)
+                return
+            batch_rows = max(1, TABLE_BYTES // max(row_bytes for _, row_bytes in sizes))
+            for batch in parquet.iter_batches(batch_rows, groups, wanted, not span.small):
+                yield pa.Table.from_batches([batch])
+
+
+def _streaming_bytes(group: Any, columns: int) -> int:
+    """Streaming holds each column's dictionary as stored and as decoded, and a page beside it."""
+    some = [group.column(at) for at in range(0, group.num_columns, group.num_columns // 16 + 1)]
+    stored = sum(chunk.data_page_offset - chunk.dictionary_page_offset for chunk in some if chunk.has_dictionary_page)
+    return int(3 * columns * stored // len(some))
+
+
+def _by_columns(parquet: Any, groups: range, wanted: list[str]) -> pa.Table:
+    """In a wide, short row group the dictionaries outweigh the rows, so it is read whole, a few columns at a time."""
+    columns: dict[str, pa.ChunkedArray] = {}
+    for first in range(0, len(wanted), COLUMNS_AT_ONCE):
+        table = parquet.read_row_groups(groups, wanted[first : first + COLUMNS_AT_ONCE])
+        columns |= dict(zip(table.column_names, table.columns, strict=True))
+    return pa.table(columns)

@@ -22,6 +22,7 @@ class Span(NamedTuple):
     stop: int
     small: bool
     first_row: int = 0  # where the format tells it without reading
+    held: int = 0  # the bytes that reading it holds, where that may be far more than a table or two
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 """Kernels behind the metrics and profiles."""
 
+from typing import Any
+
 import numpy as np
 
 from pipeline.arrays import Floats, Ints
-from pipeline.kernels.compiler import kernel
+from pipeline.kernels.compiler import inlined, kernel
 from pipeline.kernels.rows import Rows, squared_distance, weight_of
 from pipeline.kernels.simd import OCTET, fma, if_less, load_octet, load_up_to, octet_of, root, store
 
@@ -31,21 +33,45 @@ def sum_scatter(rows: Rows, means: Floats, labels: Ints, sums: Floats) -> None:
         sums[1, label] += weight_of(rows, row) * squared
 
 
+@inlined
+def distances_to_tile(points: Floats, point: int, queries: Floats, tile: int) -> Any:
+    width = points.shape[1]
+    a = b = c = d = octet_of(0.0)
+    for feature in range(width):
+        x, at = octet_of(points[np.uintp(point), np.uintp(feature)]), (tile * width + feature) * QUERIES
+        gap_a, gap_b = load_octet(queries, at) - x, load_octet(queries, at + OCTET) - x
+        gap_c, gap_d = load_octet(queries, at + 2 * OCTET) - x, load_octet(queries, at + 3 * OCTET) - x
+        a, b, c, d = fma(gap_a, gap_a, a), fma(gap_b, gap_b, b), fma(gap_c, gap_c, c), fma(gap_d, gap_d, d)
+    return a, b, c, d
+
+
+@kernel
+def distance_table(points: Floats, queries: Floats, table: Floats) -> None:
+    """table[point, q] = the distance from the point to query q. queries: (tiles, d, QUERIES)."""
+    count, spare = table.shape[1], np.empty(OCTET)
+    for point in range(len(points)):
+        for tile in range(len(queries)):
+            query = tile * QUERIES
+            for squared in distances_to_tile(points, point, queries, tile):
+                at = point * count + query
+                if query < count and at + OCTET <= table.size:  # The next row overwrites what spills into it.
+                    store(table, at, root(squared))
+                elif query < count:
+                    store(spare, 0, root(squared))
+                    for lane in range(min(OCTET, count - query)):
+                        table[point, query + lane] = spare[lane]
+                query += OCTET
+
+
 @kernel
 def distance_sums(points: Floats, queries: Floats, labelings: Ints, sums: Floats) -> None:
     """sums[tile, label, q] += the distance from query q of the tile to each point that has that label.
 
     queries: (tiles, d, QUERIES). labelings: (points, ways); each way of labelling has its own range of labels.
     """
-    width = points.shape[1]
     for tile in range(len(queries)):
         for point in range(len(points)):
-            a = b = c = d = octet_of(0.0)
-            for feature in range(width):
-                x, at = octet_of(points[point, feature]), (tile * width + feature) * QUERIES
-                gap_a, gap_b = load_octet(queries, at) - x, load_octet(queries, at + OCTET) - x
-                gap_c, gap_d = load_octet(queries, at + 2 * OCTET) - x, load_octet(queries, at + 3 * OCTET) - x
-                a, b, c, d = fma(gap_a, gap_a, a), fma(gap_b, gap_b, b), fma(gap_c, gap_c, c), fma(gap_d, gap_d, d)
+            a, b, c, d = distances_to_tile(points, point, queries, tile)
             a, b, c, d = root(a), root(b), root(c), root(d)
             for way in range(labelings.shape[1]):
                 at = (tile * sums.shape[1] + labelings[point, way]) * QUERIES

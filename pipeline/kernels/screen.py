@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.arrays import Floats, Ints
 from pipeline.kernels.compiler import inlined
-from pipeline.kernels.rows import Rows, prefetch_row, scaled_octet
+from pipeline.kernels.rows import Rows, aligned_zeros, prefetch_row, scaled_octet
 from pipeline.kernels.simd import (
     LANES,
     OCTET,
@@ -37,6 +37,12 @@ class Screen(NamedTuple):
     doubled: Floats  # (slots, padded d) float32: -2 (c - origin)
     norms: Floats  # (slots,) float32: |c - origin|^2, shrunk
     tile: Floats  # (padded d * LANES,) float32, feature by feature
+
+    @classmethod
+    def empty(cls, origin: Floats, k: int) -> "Screen":
+        slots, width = -(-k // STRIDE) * STRIDE, len(origin)
+        doubled, tile = (aligned_zeros(rows, width // 2).view(np.float32) for rows in (slots, LANES))
+        return cls(origin, doubled, np.empty(slots, np.float32), tile.reshape(-1))
 
 
 @inlined

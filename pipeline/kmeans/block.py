@@ -11,9 +11,10 @@ from pipeline.arrays import Floats, Ints
 from pipeline.kernels import nearest
 from pipeline.kernels.bounds import MAX_GROUPS, Bounds
 from pipeline.kernels.centroids import group_neighbours
+from pipeline.kernels.labels import label_rows
 from pipeline.kernels.measures import sum_scatter
 from pipeline.kernels.rows import Rows, aligned_zeros, measure_lengths, padded, padded_width
-from pipeline.kernels.screen import STRIDE
+from pipeline.kernels.screen import STRIDE, Screen
 from pipeline.kernels.simd import OCTET
 
 Result = TypeVar("Result")
@@ -155,6 +156,13 @@ class Block:
         if groups:
             self._memory = Bounds(*bounds[:3], centroids), labels, squared
         return Assignment(labels, squared, totals)
+
+    def label(self, centroids: Floats, labels: Ints) -> float:
+        """Only fill in the labels that `assign` would give. The result is huge or NaN if any value in the rows is."""
+        centroids, in_order = padded(centroids), np.arange(len(centroids), dtype=np.int32)
+        tally = Totals.empty(len(centroids), self.width).tally
+        job = nearest.Pass(self.rows, centroids, in_order, _no_bounds(in_order), labels, np.empty(0), tally)
+        return label_rows(job, Screen.empty(self._origin, len(centroids)))
 
     def _fresh_bounds(self, centroids: Floats, groups: int) -> Bounds:
         order = np.arange(len(centroids), dtype=np.int32)

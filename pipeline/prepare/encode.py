@@ -16,7 +16,7 @@ from pipeline.prepare.categories import Coded
 from pipeline.prepare.encoding import Encoding, Feature
 from pipeline.prepare.stage import Staged
 
-NO_GAPS = np.empty(0, np.intp)
+NOWHERE = np.empty(0, np.intp)
 
 
 class Section(NamedTuple):
@@ -28,6 +28,8 @@ class Section(NamedTuple):
 
     def rows(self) -> Ints:
         """Their positions in the partition."""
+        if not len(self.block):
+            return NOWHERE
         return np.flatnonzero(np.unpackbits(self.member_bits).view(bool))
 
 
@@ -92,7 +94,7 @@ def encode(staged: Staged, encoding: Encoding, is_test: Mask, make_block: MakeBl
     def scaled(rows: Ints) -> tuple[Rows, Ints]:
         values = np.empty((len(rows), len(chosen)), columns.dtype)
         gather_rows(columns, chosen, rows, values)
-        gaps = np.flatnonzero(np.isnan(values)) if may_have_gaps else NO_GAPS
+        gaps = np.flatnonzero(np.isnan(values)) if may_have_gaps else NOWHERE
         if len(gaps):
             values = values.astype(float, copy=False)  # A mean rarely fits in float32.
             values.reshape(-1)[gaps] = encoding.fill[gaps % len(chosen)]

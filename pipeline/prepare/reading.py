@@ -60,12 +60,13 @@ def read_through(
     not_integers: set[str] = set()
     while True:
         layout = layout_for(source, roles, given, not_integers)
-        rows = partition_rows(layout, roles)
+        pieces, rows = layout.pieces(source), partition_rows(layout, roles)
+        held = max([2 * TABLE_BYTES, *(piece.span.held for piece in pieces)])
         # A piece decodes to two tables at most, and a partition is then held as it is staged and as it is encoded.
         partition_bytes = 8 * rows * (max(layout.width, encoded_width) + len(layout.coded) + len(layout.carried))
-        engine.make_room(Needs(once=2 * TABLE_BYTES, per_partition=2 * TABLE_BYTES + 2 * partition_bytes))
+        engine.make_room(Needs(once=held, per_partition=2 * TABLE_BYTES + 2 * partition_bytes))
         try:
-            result = use(engine.read(layout.pieces(source), rows, source.files), layout)
+            result = use(engine.read(pieces, rows, source.files), layout)
         except NotAllIntegers as error:
             not_integers.add(error.name)
         else:

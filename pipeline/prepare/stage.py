@@ -1,7 +1,7 @@
 """A partition before anything is fitted: its numbers in one matrix, its categories coded, the rest carried along."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 
@@ -12,12 +12,14 @@ from pipeline.arrays import Floats, Ints, Mask, to_numpy
 from pipeline.engines import Chunk
 from pipeline.errors import RowError
 from pipeline.inputs import Piece, Source
+from pipeline.inputs.convert import is_number
 from pipeline.kmeans.sizes import LARGEST
 from pipeline.prepare.carry import Carried
 from pipeline.prepare.categories import Coded, to_codes
 from pipeline.prepare.encoding import Feature
 
 SHORT_TABLE = 4096
+MANY_COLUMNS = 64  # From here, a second copy costs less than Python's calls for each column.
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,9 @@ def stage(chunk: Chunk, layout: Layout) -> Staged:
     chunk = chunk._replace(tables=tuple(_without_scraps(chunk.tables)))
     numbers = _matrix(chunk.tables, layout.slots)
     names = [name for name, slots in layout.slots.items() for _ in slots]
-    single = np.array([pa.types.is_float32(kind) for kind in _value_types(chunk.tables[0], layout.slots)], bool)
+    single = np.array(
+        [_value_type(kind) == pa.float32() for kind in chunk.tables[0].select(list(layout.slots)).schema.types], bool
+    )
     lowest, highest = numbers.min(axis=1), numbers.max(axis=1)
     for slot in np.flatnonzero(~(np.maximum(-lowest, highest, dtype=float) <= LARGEST)):
         if len(beyond := np.flatnonzero(np.abs(numbers[slot], dtype=float) > LARGEST)):
@@ -123,25 +127,31 @@ def _without_scraps(tables: Sequence[pa.Table]) -> Iterator[pa.Table]:
     """Each column of each table costs a few Python calls. For short tables, Arrow's copy into one is cheaper."""
     for _, run in groupby(tables, key=lambda table: (table.schema, len(table) < SHORT_TABLE)):
         alike = list(run)
-        yield from [pa.concat_tables(alike).combine_chunks()] if len(alike[0]) < SHORT_TABLE else alike
+        is_scraps = len(alike) > 2 and len(alike[0]) < SHORT_TABLE
+        yield from [pa.concat_tables(alike).combine_chunks()] if is_scraps else alike
 
 
 def _matrix(tables: Sequence[pa.Table], slots: Mapping[str, range]) -> Floats:
-    batches = [batch for table in tables for batch in table.select(list(slots)).to_batches()] if slots else []
-    types = {kind for table in tables for kind in _value_types(table, slots)}
-    narrow = all(kind.bit_width <= 16 or pa.types.is_float32(kind) for kind in types)
+    selected = [table.select(list(slots)) for table in tables]
+    batches = [batch for table in selected for batch in table.to_batches() if len(batch)] if slots else []
+    types = {kind for table in selected for kind in table.schema.types}
+    narrow = all(kind.bit_width <= 16 or kind == pa.float32() for kind in map(_value_type, types))
+    in_one_call = len(slots) >= MANY_COLUMNS and all(map(is_number, types))
     matrix = np.empty((sum(map(len, slots.values())), sum(map(len, tables))), np.float32 if narrow else np.float64)
     first = 0
     for batch in batches:
-        for array, rows in zip(batch.columns, slots.values(), strict=True):
-            _copy(array, matrix[rows.start : rows.stop, first : first + len(batch)])
+        target = matrix[:, first : first + len(batch)]
+        if in_one_call:
+            target[:] = np.asarray(batch.to_tensor(null_to_nan=True, row_major=False)).T
+        else:
+            for array, rows in zip(batch.columns, slots.values(), strict=True):
+                _copy(array, target[rows.start : rows.stop])
         first += len(batch)
     return matrix
 
 
-def _value_types(table: pa.Table, names: Iterable[str]) -> list[pa.DataType]:
-    types = table.select(list(names)).schema.types
-    return [kind.value_type if isinstance(kind, pa.FixedSizeListType) else kind for kind in types]
+def _value_type(stored: pa.DataType) -> pa.DataType:
+    return stored.value_type if isinstance(stored, pa.FixedSizeListType) else stored
 
 
 def _copy(array: pa.Array, target: Floats) -> None:

@@ -1,9 +1,7 @@
-"""The pipeline's k-means for arrays, with scikit-learn's conventions and without depending on it."""
+"""The estimator itself."""
 
 import inspect
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -11,14 +9,11 @@ from pydantic import ValidationError
 
 from pipeline.arrays import Floats, Ints
 from pipeline.config import settings
-from pipeline.engines.local import BlockView, LocalPartitions
-from pipeline.engines.machine import usable_cores
-from pipeline.engines.threads import Threads
-from pipeline.errors import InputError
+from pipeline.estimator.points import as_points, blocks_of, column_names, require_finite, rows_of
 from pipeline.evaluate.metrics import distances
-from pipeline.kmeans.block import ALL_ONES, Block, Blocks, by_falling_size
+from pipeline.kmeans.block import Block, by_falling_size
 from pipeline.kmeans.fit import Plan, Training, fit
-from pipeline.kmeans.sizes import LARGEST, block_rows
+from pipeline.kmeans.sizes import LARGEST
 
 ALLOWED = {
     "n_clusters": "a whole k from 1, 'auto' or a (min, max) tuple",
@@ -59,9 +54,10 @@ class KMeans:
         self.max_iter, self.tol, self.random_state = max_iter, tol, random_state
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        points = _as_points(X)
+        points = as_points(X)
         plan = self._plan(points.shape[1])
-        with _blocks(points, sample_weight) as blocks:
+        with blocks_of(points, sample_weight) as blocks:
+            list(blocks.map(require_finite))
             descent = fit(Training(blocks, *points.shape), plan).descent
             centroids, totals, self.inertia_ = descent.solution
             is_given = isinstance(plan.init, np.ndarray)
@@ -71,21 +67,31 @@ class KMeans:
         self.cluster_centers_, self.n_iter_ = centroids[np.argsort(numbers)], max(len(descent.history) - 1, 1)
         self.n_features_in_ = points.shape[1]
         vars(self).pop("feature_names_in_", None)
-        if (names := _column_names(X)) is not None:
+        if (names := column_names(X)) is not None:
             self.feature_names_in_ = np.array(names, object)
         return self
 
     def predict(self, X: Any) -> Ints:
-        with _blocks(self._lined_up(X)) as blocks:
-            return np.concatenate(list(blocks.map(lambda block: block.assign(self.cluster_centers_, once=True).labels)))
+        points = self._lined_up(X)
+        labels, centroids = np.empty(len(points), np.int32), self.cluster_centers_
+        with blocks_of(points) as blocks:
+            list(blocks.map(lambda block: require_finite(block, block.label(centroids, labels[rows_of(block)]))))
+        return labels
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> Ints:
         return self.fit(X, sample_weight=sample_weight).labels_
 
     def transform(self, X: Any) -> Any:
         """The distance from each row to each centroid."""
-        with _blocks(self._lined_up(X)) as blocks:
-            table = np.concatenate(list(blocks.map(lambda block: distances(block.points(), self.cluster_centers_))))
+        points, centroids = self._lined_up(X), np.asarray(self.cluster_centers_, float)
+        table = np.empty((len(points), len(centroids)))
+
+        def measure(block: Block) -> None:
+            farthest = float(distances(block.rows.values, centroids, table[rows_of(block)])[:, 0].max())
+            require_finite(block, farthest * farthest)
+
+        with blocks_of(points) as blocks:
+            list(blocks.map(measure))
         if getattr(self, "_sklearn_output_config", {}).get("transform") != "pandas":
             return table
         import pandas as pd
@@ -104,8 +110,14 @@ class KMeans:
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the inertia, so that higher is better."""
-        with _blocks(self._lined_up(X), sample_weight) as blocks:
-            return -sum(blocks.map(lambda block: block.assign(self.cluster_centers_, once=True).totals.inertia))
+
+        def inertia(block: Block) -> float:
+            found = block.assign(self.cluster_centers_, once=True).totals.inertia
+            require_finite(block, found)
+            return found
+
+        with blocks_of(self._lined_up(X), sample_weight) as blocks:
+            return -sum(blocks.map(inertia))
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         self._require_fitted()
@@ -135,7 +147,7 @@ class KMeans:
     def _plan(self, width: int) -> Plan:
         k: Any = self.n_clusters
         k = dict(zip(("min", "max"), k, strict=True)) if isinstance(k, tuple) else k
-        start = None if isinstance(self.init, str) else _as_points(self.init).astype(float)
+        start = None if isinstance(self.init, str) else as_points(self.init).astype(float)
         options = {"k": k, "search": self.search, "max_iter": self.max_iter, "tol": self.tol}
         try:
             checked = settings.KMeans.model_validate(options)
@@ -161,58 +173,14 @@ class KMeans:
 
     def _lined_up(self, X: Any) -> Floats:
         self._require_fitted()
-        names = _column_names(X)
+        names = column_names(X)
         if names is not None and hasattr(self, "feature_names_in_"):
             if absent := [name for name in self.feature_names_in_ if name not in names]:
                 raise ValueError(f"X has no column {absent[0]!r}, which was seen in fit.")
             X = X[list(self.feature_names_in_)]
-        points = _as_points(X)
+        points = as_points(X)
         if points.shape[1] != self.n_features_in_:
             raise ValueError(
                 f"X has {points.shape[1]} features, but KMeans is expecting {self.n_features_in_} features as input."
             )
         return points
-
-
-def _column_names(X: Any) -> list[str] | None:
-    names = list(getattr(X, "columns", []))
-    return names if names and all(isinstance(name, str) for name in names) else None
-
-
-def _as_points(X: Any) -> Floats:
-    if hasattr(X, "toarray"):
-        raise TypeError("Sparse input is not supported. Pass X.toarray().")
-    points = np.asarray(X.astype(float).filled(np.nan) if np.ma.is_masked(X) else X)
-    if points.dtype == object and hasattr(X, "iloc"):  # pandas' own missing value is no float
-        points = X.to_numpy(float, na_value=np.nan)
-    if np.iscomplexobj(points):
-        raise ValueError("Complex data not supported.")
-    if points.ndim != 2:
-        raise ValueError(f"Expected rows by features, but got the shape {points.shape}. Reshape your data.")
-    if not points.size:
-        lacking = "feature" if len(points) else "sample"
-        raise ValueError(f"Found 0 {lacking}(s) (shape={points.shape}) while a minimum of 1 is required.")
-    return np.require(points, np.float32 if np.can_cast(points.dtype, np.float32) else np.float64, ["C", "A", "W"])
-
-
-@contextmanager
-def _blocks(points: Floats, sample_weight: Any = None) -> Iterator[Blocks]:
-    weights = ALL_ONES
-    if sample_weight is not None:
-        weights = np.broadcast_to(np.asarray(sample_weight, float), len(points)).copy()
-        if not (weights.min() >= 0 and 0 < weights.max() < LARGEST**0.5):
-            raise ValueError("sample_weight must be finite, not negative, and not all zero.")
-    size = block_rows(points.shape[1])
-    cut = [Block.of(points[at : at + size], weights[at : at + size], at) for at in range(0, len(points), size)]
-    with closing(Threads(usable_cores())) as threads:
-        blocks = BlockView(LocalPartitions(threads, cut), lambda block: block, threads, spherical=False)
-        if not all(
-            blocks.map(
-                lambda block: float(block.rows.values.min()) >= -LARGEST and float(block.rows.values.max()) <= LARGEST
-            )
-        ):
-            raise ValueError(f"X contains NaN, infinity or a value beyond {LARGEST:g}.")
-        try:
-            yield blocks
-        except InputError as error:
-            raise ValueError(str(error).replace("kmeans.k", "n_clusters")) from None
