@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.arrays import Floats, Ints
 from pipeline.kernels.bounds import MAX_GROUPS, ROUND_UP, Bounds, measure_drift, queue_doubtful
 from pipeline.kernels.compiler import inlined, kernel
-from pipeline.kernels.rows import Rows, add_row, prefetch_row, scaled_octet, squared_distance, weight_of
+from pipeline.kernels.rows import Rows, add_row, prefetch_features, scaled_octet, squared_distance, weight_of
 from pipeline.kernels.screen import STRIDE, Screen, best_two, keep_best_two, load_centroids, load_tile
 from pipeline.kernels.simd import (
     LANES,
@@ -200,5 +200,5 @@ def add_clear_rows(job: Pass, rival: Floats, first: int, settled: int, count: in
             store(tally, start + width, load_octet(tally, start + width) + figures)
         job.squared[np.uintp(row)] = squared
         if width > 2 * OCTET:
-            prefetch_row(rows, row + 16, width)
+            prefetch_features(rows, row + 16, 0, width)
     return count

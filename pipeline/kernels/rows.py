@@ -89,8 +89,8 @@ def add_row(rows: Rows, row: int, times: float, sums: Floats, start: int, width:
 
 
 @inlined
-def prefetch_row(rows: Rows, row: int, width: int) -> None:
-    for feature in range(0, width + OCTET if width > 2 * OCTET else width, 2 * OCTET):  # It may straddle a line.
+def prefetch_features(rows: Rows, row: int, first: int, last: int) -> None:
+    for feature in range(first, last + OCTET if last > 2 * OCTET else last, 2 * OCTET):  # It may straddle a line.
         prefetch(rows.values, row * rows.values.shape[1] + feature)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.arrays import Floats, Ints
 from pipeline.kernels.compiler import inlined
-from pipeline.kernels.rows import Rows, aligned_zeros, prefetch_row, scaled_octet
+from pipeline.kernels.rows import Rows, aligned_zeros, prefetch_features, scaled_octet
 from pipeline.kernels.simd import (
     LANES,
     OCTET,
@@ -27,6 +27,7 @@ from pipeline.kernels.simd import (
 )
 
 STRIDE = 4  # centroids scored together; ranges of centroids are multiples of it
+FEATURES_AT_ONCE = 128  # of a tile, which then stay in the nearest cache while they are turned
 MANY_REGISTERS = LANES == 32
 ONE, TWO, THREE = np.uintp(1), np.uintp(2), np.uintp(3)  # An unsigned index is not checked for wrapping around.
 HUGE, TINY = 1e30, 1e-30  # squared norms beyond these could overflow or vanish in float32
@@ -78,19 +79,21 @@ def place_octet(screen: Screen, rows: Rows, row: int, lane: int, feature: int) -
 @inlined
 def load_tile(screen: Screen, rows: Rows, queue: Ints, count: int, width: int) -> Any:
     """Gather the first `count` rows of the queue into the tile, and return their shrunk squared norms."""
-    for lane in range(count):
-        row = queue[np.uintp(lane)]
-        prefetch_row(rows, queue[np.uintp(lane + LANES)], width)
-        for feature in range(0, width, 2 * OCTET):
-            place_octet(screen, rows, row, lane, feature)
-            if feature + OCTET < width:
-                place_octet(screen, rows, row, lane, feature + OCTET)
-    for feature in range(0, width, OCTET):
-        transpose_octets(screen.tile, feature * LANES)
     norms = lanes_of(0.0)
-    for feature in range(rows.values.shape[1]):
-        x = load_lanes(screen.tile, feature * LANES)
-        norms = fma(x, x, norms)
+    for first in range(0, width, FEATURES_AT_ONCE):
+        last = min(first + FEATURES_AT_ONCE, width)
+        for lane in range(count):
+            row = queue[np.uintp(lane)]
+            prefetch_features(rows, queue[np.uintp(lane + LANES)], first, last)
+            for feature in range(first, last, 2 * OCTET):
+                place_octet(screen, rows, row, lane, feature)
+                if feature + OCTET < last:
+                    place_octet(screen, rows, row, lane, feature + OCTET)
+        for feature in range(first, last, OCTET):
+            transpose_octets(screen.tile, feature * LANES)
+        for feature in range(first, min(last, rows.values.shape[1])):
+            x = load_lanes(screen.tile, feature * LANES)
+            norms = fma(x, x, norms)
     return if_less(norms, lanes_of(HUGE), norms * lanes_of(shrinkage(width)) - lanes_of(TINY), lanes_of(-np.inf))
 
 
