@@ -81,7 +81,7 @@ def main(command: str, config: dict, stored: Path) -> dict:
     if command == "inspect":
         clusters = read(table).groupby(pd.read_parquet(stored / "labels.parquet", columns=["cluster"]).cluster)
         profiles = [clusters.size(), clusters.mean(numeric_only=True), clusters.median(numeric_only=True)]
-        return {"profiles": str(profiles)}
+        return {"profiles": [profile.to_string() for profile in profiles]}
     from sklearn import cluster, metrics  # noqa: F401 (off the clock)
 
     model, started = Model(config), time.perf_counter()

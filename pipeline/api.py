@@ -7,14 +7,13 @@ from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pipeline.config import config_for_prediction, load_config
 from pipeline.engines import open_engine
 from pipeline.file_names import CENTROIDS, LABELS
 from pipeline.inputs import frame_source
 from pipeline.model import Model
-from pipeline.publish.stored import find_run, read_model, read_report
+from pipeline.publish.stored import find_run, read_model, read_report, read_table
 from pipeline.report import RunReport
 from pipeline.store import Folder
 
@@ -52,17 +51,17 @@ class Run:
 
     @property
     def labels(self) -> "pd.DataFrame":
-        return self._read(LABELS)
+        return _to_pandas(read_table(self._folder, LABELS))
 
     @property
     def centroids(self) -> "pd.DataFrame":
-        return self._read(CENTROIDS)
+        return _to_pandas(read_table(self._folder, CENTROIDS))
 
     def predict(self, dataframe: "pd.DataFrame") -> "pd.DataFrame":
         """The columns of labels.parquet for these rows, on their index. Features are found by name."""
         import pandas as pd
 
-        from pipeline.jobs.predict import score
+        from pipeline.jobs.scoring import score
 
         if not isinstance(dataframe, pd.DataFrame | pa.Table):
             raise TypeError(f"predict takes a pandas DataFrame, not {type(dataframe).__name__}.")
@@ -82,10 +81,6 @@ class Run:
     @cached_property
     def _model(self) -> Model:
         return read_model(self._folder)
-
-    def _read(self, name: str) -> "pd.DataFrame":
-        parts = (pq.ParquetFile(self._folder.open(part)).read() for part in self._folder.parts(name))
-        return _to_pandas(pa.concat_tables(parts))
 
 
 class _Collector:

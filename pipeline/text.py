@@ -13,6 +13,8 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 1000) -> str:
+    if len(text) <= limit and text.isprintable():
+        return text
     text = printable(text[: limit + 1]).replace("\n", r"\n")
     return text if len(text) <= limit else f"{text[: limit - 3]}..."
 

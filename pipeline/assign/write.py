@@ -1,6 +1,6 @@
 """The last pass of a run: write every row's label, and tally the clusters on the way."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -44,11 +44,10 @@ class Assigned:
 def assign(data: Dataset, centroids: Floats, numbers: Ints | None, sink: TableSink) -> Assigned:
     """Label every row. `numbers` gives each centroid's cluster number; without it they go by falling size."""
     census, numbers = take_census(data.parts, centroids, numbers)
-    sample = data.encoded_sample
-    nearest, squared, _ = sample.sections[0].block.assign(centroids, numbers)
-    limits = outlier_distances(census.train, numbers[nearest], squared)
-    labeller = Labeller(centroids, numbers, limits, data.encoding.cosine)
-    assigned = Assigned(labeller, census, labeller.label(sample))
+    labeller = Labeller(centroids, numbers, np.full(len(centroids), np.inf), data.encoding.cosine)
+    sample = labeller.label(data.encoded_sample)  # It has no outliers marked, since it is what sets their limits.
+    labeller = replace(labeller, outlier_distances=outlier_distances(census.train, sample[0].labels, sample[0].squared))
+    assigned = Assigned(labeller, census, sample)
 
     roles, counters = data.roles, data.counters
     means = census.train.means(assigned.centroids), census.test.means(assigned.centroids)

@@ -57,7 +57,8 @@ class LocalPartitions(Partitions[Item]):
                 merge(summary)
                 yield table
 
-        return_freed_memory()
+        if isinstance(self.items, list):  # Rows that stream past have freed nothing yet.
+            return_freed_memory()
         sink.write_whole(tables())
 
     def _apply(self, function: Callable[[Item], Result], held: Item | Spilled[Item]) -> Result:

@@ -16,6 +16,7 @@ MISSING |= {"?", ".", "..", "...", "-", "--", "\N{EN DASH}", "\N{EM DASH}"}
 SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
 MINUS = "\\-\N{MINUS SIGN}\N{EN DASH}"
 SYMBOL = r"(?:US|[ACR])?\$|[€£¥₹₩₽₺₪₫฿%]"
+CLEAR_LEAD = 10  # in votes for a decimal mark
 OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -88,7 +89,7 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
         if "." in cell or "," in cell:
             fits = [mark for mark, pattern in WRITTEN_WITH.items() if pattern.match(cell)]
             votes.update(fits if len(fits) == 1 else ())
-            if votes.total() == 50:
+            if abs(votes["."] - votes[","]) == CLEAR_LEAD:
                 break
     return max(".,", key=votes.__getitem__) if votes else None
 

@@ -115,9 +115,10 @@ class DelimitedReader(TextReader):
         return decimal, typed | {column.name: pa.bool_() for column in request.numbers if column.kind is Kind.BOOLEAN}
 
     def _arrow(self, data: bytes, types: Types, decimal: str, threads: bool) -> pa.Table:
+        block_size = max(MAX_LINE, 4096 * len(self.names))  # Each block has a cost for every column.
         table = arrow_csv.read_csv(
             pa.py_buffer(data or b"\n"),
-            arrow_csv.ReadOptions(column_names=self.names, use_threads=threads, block_size=MAX_LINE),
+            arrow_csv.ReadOptions(column_names=self.names, use_threads=threads, block_size=block_size),
             arrow_csv.ParseOptions(delimiter=self.dialect.delimiter, newlines_in_values=b'"' in data),
             _conversion(tuple(types.items()), self.base_style.missing, decimal),
         )

@@ -37,8 +37,8 @@ class ParquetReader(TypedReader):
 
     @staticmethod
     def _row_bytes(group: Any, request: Request) -> int:
-        """Verbatim text can be of any length, but is no longer than the whole stored row."""
-        return request.row_bytes + (int(group.total_byte_size) // max(group.num_rows, 1) if request.verbatim else 0)
+        """Verbatim text can be of any length, which the whole stored row gives away."""
+        return max(request.row_bytes, int(group.total_byte_size) // max(group.num_rows, 1) if request.verbatim else 0)
 
     def spans(self, request: Request) -> list[Span]:
         """One span per row group, except that tiny groups go together."""

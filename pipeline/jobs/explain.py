@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from pipeline.arrays import Floats
 from pipeline.assign.labels import Labelled, Labeller
@@ -14,13 +13,13 @@ from pipeline.engines import Chunk
 from pipeline.errors import ConfigError, InputError
 from pipeline.file_names import CENTROIDS
 from pipeline.inputs import Source, open_source
-from pipeline.jobs.scoring import for_scoring
+from pipeline.jobs.alignment import for_scoring
 from pipeline.model import Model
 from pipeline.prepare.encode import encode
 from pipeline.prepare.encoding import Encoding, Feature
 from pipeline.prepare.reading import layout_for
 from pipeline.prepare.stage import Layout, Staged, stage
-from pipeline.publish.stored import read_model
+from pipeline.publish.stored import read_model, read_table
 from pipeline.report import RunReport
 from pipeline.store import Folder
 from pipeline.text import listed
@@ -92,7 +91,7 @@ def _placement(name: str, folder: Folder, model: Model, staged: Staged, labelled
 
 def _pulls(folder: Folder, encoding: Encoding, staged: Staged, rivals: list[int], margins: Floats) -> Iterator[Pull]:
     """A category counts as one, and each of a vector's values by itself."""
-    published = pq.ParquetFile(folder.open(CENTROIDS)).read().columns[2:]  # after the number and the size
+    published = read_table(folder, CENTROIDS).columns[2:]  # after the number and the size
     for (feature, span), column in zip(encoding.spans(), published, strict=False):
         centres = [column[cluster].as_py() for cluster in rivals]
         if feature.kind == "category":
@@ -101,6 +100,7 @@ def _pulls(folder: Folder, encoding: Encoding, staged: Staged, rivals: list[int]
             yield Pull(feature.name, [value, *centres], float(margins[span].sum()))
             continue
         values = np.vstack([staged.column(feature.name)[:, 0], *(np.array(centre, float) for centre in centres)])
-        for at, (figures, margin) in enumerate(zip(values.T.tolist(), margins[span].tolist(), strict=True)):
-            label = f"{feature.name}[{at}]" if feature.kind == "vector" else feature.name
+        for label, figures, margin in zip(
+            feature.dimension_names, values.T.tolist(), margins[span].tolist(), strict=True
+        ):
             yield Pull(label, ["missing" if np.isnan(figure) else number(figure, 6) for figure in figures], margin)

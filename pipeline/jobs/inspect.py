@@ -1,15 +1,12 @@
 """`inspect`: a run or a prediction, from its report alone."""
 
 from collections.abc import Iterator
-from typing import cast
 
 from pipeline.config import load_config
 from pipeline.errors import ConfigError
 from pipeline.file_names import REPORT
-from pipeline.publish.stored import find_run, is_config, read_report
-from pipeline.report import FORMAT_VERSION, PredictionReport, RunReport
-from pipeline.store import Folder, RunStore
-from pipeline.store.folder import own_report
+from pipeline.publish.stored import find_run, is_config, read_any_report, read_report
+from pipeline.store import RunStore
 from pipeline.views.summary import RUNS_LISTED, history, inspection
 
 
@@ -19,15 +16,8 @@ def inspect_run(run: str) -> Iterator[str]:
     runs = store.runs() if store else []
     folder = (store.latest() or runs[-1]) if store and runs else find_run(run)
     try:
-        yield from inspection(_run_or_prediction(folder), folder.location)
+        yield from inspection(read_any_report(folder), folder.location)
     except KeyError as key:
         raise ConfigError(f"{REPORT} in {folder.location} lacks {key}. Restore it, or use another run.") from None
     if runs:
         yield from history([read_report(earlier) for earlier in reversed(runs[-RUNS_LISTED:])], len(runs))
-
-
-def _run_or_prediction(folder: Folder) -> RunReport | PredictionReport:
-    prediction = own_report(folder.place, "prediction")
-    if prediction and prediction["format_version"] == FORMAT_VERSION:
-        return cast(PredictionReport, prediction)
-    return read_report(folder)

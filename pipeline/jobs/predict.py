@@ -1,33 +1,19 @@
-"""Scoring new rows with a run's model, as they stream past."""
-
-from collections import Counter
-from dataclasses import dataclass
-from typing import NamedTuple
-
-import numpy as np
-import pyarrow as pa
+"""`predict`: score new rows, compare them with the run's, and publish."""
 
 from pipeline.assign.labels import Labeller
 from pipeline.config import LoadedConfig
-from pipeline.config.settings import Input
-from pipeline.engines import Chunk, Engine, Partitions, open_engine
-from pipeline.engines.base import TableSink
+from pipeline.engines import open_engine
 from pipeline.engines.machine import peak_memory_bytes
 from pipeline.evaluate.checks import run_checks
-from pipeline.evaluate.drift import drift_rows, measure_drift, missing_shares
+from pipeline.evaluate.drift import measure_drift, missing_shares
 from pipeline.evaluate.sampled import sample_drift, sample_silhouette
 from pipeline.file_names import REPORT
 from pipeline.inputs import Source, open_source
 from pipeline.jobs.lineage import find_baseline
 from pipeline.jobs.provenance import input_summary, versions
-from pipeline.jobs.scoring import for_scoring
+from pipeline.jobs.scoring import Scored, score
 from pipeline.jobs.stages import Stages
-from pipeline.kmeans.block import Totals
 from pipeline.model import Model
-from pipeline.prepare.encode import encode
-from pipeline.prepare.reading import locating_rows, read_through, require_rows
-from pipeline.prepare.sampling import RowSample, SamplePile
-from pipeline.prepare.stage import Layout, stage
 from pipeline.publish.stored import read_model
 from pipeline.publish.tables import LabelsFile
 from pipeline.report import FORMAT_VERSION, PredictionReport, RunReport, ScoredCluster, ScoredRows, to_json
@@ -35,71 +21,13 @@ from pipeline.store import Folder, PredictionStore
 from pipeline.text import listed
 
 
-class Summary(NamedTuple):
-    """Of one partition."""
-
-    rows: int
-    totals: Totals
-    outliers: int
-    missing: Counter[str]
-    sample: RowSample
-    notes: tuple[str, ...]
-
-
-@dataclass
-class Scored:
-    """A summary of the rows scored so far."""
-
-    rows: int
-    totals: Totals
-    outliers: int
-    missing: Counter[str]
-    samples: SamplePile
-    notes: list[str]
-
-    def add(self, other: Summary) -> None:
-        self.rows += other.rows
-        self.totals += other.totals
-        self.outliers += other.outliers
-        self.missing += other.missing
-        self.samples.add(other.sample)
-        self.notes += other.notes
-
-
-def score(
-    engine: Engine, source: Source, model: Model, run: RunReport, given: Input, sink: TableSink
-) -> tuple[Model, Scored]:
-    """Write each row's label to the sink. The model comes back with its features spelled as this source has them."""
-    model, roles = for_scoring(model, run, source, given)
-    encoding, labeller, make_block = model.encoding, Labeller.of(model), engine.make_block
-    size = drift_rows(encoding.width)
-
-    def label_all(chunks: Partitions[Chunk], layout: Layout) -> Scored:
-        def label(chunk: Chunk) -> tuple[pa.Table, Summary]:
-            staged = stage(chunk, layout)
-            part = encode(staged, encoding, np.zeros(len(staged), bool), make_block)
-            labelled = labeller.label(part)[0]
-            # The number of rows is not known yet, so draw enough for the case that the input ends here.
-            sample = RowSample.draw(staged, part.is_test, 0, size / (staged.first_row + len(staged)))
-            missing = staged.rows_with_gaps()
-            summary = Summary(len(staged), labelled.totals, len(labelled.outliers), missing, sample, chunk.notes)
-            return labeller.table(part, [labelled], part.carried, split=False), summary
-
-        scored = Scored(0, Totals.empty(model.k, encoding.width), 0, Counter(), SamplePile(size), list(source.notes))
-        chunks.export(label, sink, scored.add)
-        require_rows(scored.rows)
-        return scored
-
-    with locating_rows(source):
-        return model, read_through(engine, source, roles, given, label_all, encoding.width)
-
-
 def predict(folder: Folder, run: RunReport, settings: LoadedConfig, out: str) -> tuple[PredictionReport, Folder]:
-    config, store, stages = settings.config, PredictionStore(out), Stages("assign")
+    config, store, stages = settings.config, PredictionStore(out), Stages("open", "assign")
     model = read_model(folder)
     baseline = read_model(pinned) if (pinned := find_baseline(config)) else None
     with settings.locating(), store.draft() as draft, open_engine(config.engine) as engine:
-        source = open_source(config.input)
+        with stages("open", "Looking at the input"):
+            source = open_source(config.input)
         with stages("assign", f"Labelling every row with one of {model.k:,} clusters"):
             model, scored = score(engine, source, model, run, config.input, LabelsFile(draft))
         report = _report(draft.run_id, settings, source, model, baseline, scored, stages)

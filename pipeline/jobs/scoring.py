@@ -1,61 +1,82 @@
-"""Lining up a fitted model with the columns of new data."""
+"""Scoring new rows with a run's model, as they stream past."""
 
-from dataclasses import replace
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+
+from pipeline.assign.labels import Labeller
 from pipeline.config.settings import Input
-from pipeline.errors import InputError, SettingsError, did_you_mean
-from pipeline.inputs import Kind, Source, match_column
+from pipeline.engines import Chunk, Engine, Partitions
+from pipeline.engines.base import TableSink
+from pipeline.evaluate.drift import drift_rows
+from pipeline.inputs import Source
+from pipeline.jobs.alignment import for_scoring
+from pipeline.kmeans.block import Totals
 from pipeline.model import Model
-from pipeline.prepare.encoding import Encoding, Feature
-from pipeline.prepare.roles import ColumnFinder, Roles, missing_rules
-from pipeline.prepare.uses import Use
+from pipeline.prepare.encode import encode
+from pipeline.prepare.reading import locating_rows, read_through, require_rows
+from pipeline.prepare.sampling import RowSample, SamplePile
+from pipeline.prepare.stage import Layout, stage
 from pipeline.report import RunReport
 
 
-def for_scoring(model: Model, run: RunReport, source: Source, given: Input) -> tuple[Model, Roles]:
-    """The model in the source's spelling and under the given rules for gaps, and the roles of the source's columns."""
-    finder = ColumnFinder(source.columns)
-    fitted_on = model.encoding.names
-    spelling = {feature.name: _find(feature, source, fitted_on) for feature in model.encoding.features}
-    rules, default = missing_rules(given, finder), given.default_missing
-    features = tuple(
-        replace(feature, name=spelling[feature.name]).with_rule(rules.get(spelling[feature.name], default))
-        for feature in model.encoding.features
-    )
-    reference = model.fitted.reference
-    histograms = tuple(replace(histogram, feature=spelling[histogram.feature]) for histogram in reference.histograms)
-    encoding = Encoding(features, model.encoding.cosine)
-    fitted = replace(model.fitted, encoding=encoding, reference=replace(reference, histograms=histograms))
+class Summary(NamedTuple):
+    """Of one partition."""
 
-    # New rows often lack the run's label and keep columns. Only a column asked for anew has to be there.
-    known = [name for name, column in run["columns"].items() if column["role"] in ("id", "keep", "label")]
-    ids = [name for name, column in run["columns"].items() if column["role"] == "id"]
-    uses: dict[str, Use] = {}
-    for role, names in (("id", [*ids, *given.id, given.label]), ("keep", given.keep)):
-        wanted = [
-            name for name in names if name and (match_column(name, source.columns) or not match_column(name, known))
-        ]
-        uses |= dict.fromkeys(finder.find(f"input.{role}", wanted), Use("id" if role == "id" else "keep", "carried"))
-    if finder.problems:
-        raise SettingsError(*finder.problems)
-    uses |= dict.fromkeys(encoding.names, Use("feature", "a feature of the model"))
-    uses = {name: uses[name] for name in source.columns if name in uses}
-    categorical = [feature.name for feature in features if feature.kind == "category"]
-    return replace(model, fitted=fitted), Roles(uses, encoding.names, categorical, frozenset(), [], {})
+    rows: int
+    totals: Totals
+    outliers: int
+    missing: Counter[str]
+    sample: RowSample
+    notes: tuple[str, ...]
 
 
-def _find(feature: Feature, source: Source, features: list[str]) -> str:
-    name = match_column(feature.name, source.columns)
-    if name is None:
-        hint = did_you_mean(feature.name, (other for other in source.columns if other not in features))
-        raise InputError(f"the input has no column {feature.name!r}, which is a feature of the model.{hint}")
-    column = source.columns[name]
-    if column.kind is Kind.EMPTY and feature.kind == "vector":  # With no list to show its width, it takes the model's.
-        column = source.columns[name] = replace(column, kind=Kind.VECTOR, width=feature.width)
-    if feature.kind != "category" and (
-        column.width != feature.width or (column.kind is Kind.VECTOR) != (feature.kind == "vector")
-    ):
-        raise InputError(
-            f"column {name!r} has {column.width} values per row, but the model was fitted on {feature.width}."
-        )
-    return name
+@dataclass
+class Scored:
+    """A summary of the rows scored so far."""
+
+    rows: int
+    totals: Totals
+    outliers: int
+    missing: Counter[str]
+    samples: SamplePile
+    notes: list[str]
+
+    def add(self, other: Summary) -> None:
+        self.rows += other.rows
+        self.totals += other.totals
+        self.outliers += other.outliers
+        self.missing += other.missing
+        self.samples.add(other.sample)
+        self.notes += other.notes
+
+
+def score(
+    engine: Engine, source: Source, model: Model, run: RunReport, given: Input, sink: TableSink
+) -> tuple[Model, Scored]:
+    """Write each row's label to the sink. The model comes back with its features spelled as this source has them."""
+    model, roles = for_scoring(model, run, source, given)
+    encoding, labeller, make_block = model.encoding, Labeller.of(model), engine.make_block
+    size = drift_rows(encoding.width)
+
+    def label_all(chunks: Partitions[Chunk], layout: Layout) -> Scored:
+        def label(chunk: Chunk) -> tuple[pa.Table, Summary]:
+            staged = stage(chunk, layout)
+            part = encode(staged, encoding, np.zeros(len(staged), bool), make_block)
+            labelled = labeller.label(part)[0]
+            # The number of rows is not known yet, so draw enough for the case that the input ends here.
+            sample = RowSample.draw(staged, part.is_test, 0, size / (staged.first_row + len(staged)))
+            missing = staged.rows_with_gaps()
+            summary = Summary(len(staged), labelled.totals, len(labelled.outliers), missing, sample, chunk.notes)
+            return labeller.table(part, [labelled], part.carried, split=False), summary
+
+        scored = Scored(0, Totals.empty(model.k, encoding.width), 0, Counter(), SamplePile(size), list(source.notes))
+        chunks.export(label, sink, scored.add)
+        require_rows(scored.rows)
+        return scored
+
+    with locating_rows(source):
+        return model, read_through(engine, source, roles, given, label_all, encoding.width)

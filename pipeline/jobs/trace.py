@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from pipeline.arrays import Floats, Ints
 from pipeline.assign.labels import OWN_COLUMNS, unclashing
@@ -12,7 +10,7 @@ from pipeline.assign.tally import texts_at
 from pipeline.assign.write import Assigned
 from pipeline.file_names import LABELS
 from pipeline.prepare.dataset import Dataset
-from pipeline.publish.tables import OTHER_CATEGORY
+from pipeline.publish.stored import read_table
 from pipeline.report import FORMAT_VERSION, Trace, TraceStep
 from pipeline.store import Folder
 
@@ -53,24 +51,15 @@ def trace_of(data: Dataset, assigned: Assigned, path: list[Floats], written: Fol
                 inertia=totals.inertia * encoding.inertia_unit,
             )
         )
-    names, dimensions = _point_names(data, written, train.rows), _dimension_names(data)[:MOST_DIMENSIONS]
+    names = _point_names(data, written, train.rows)
+    dimensions = [name for feature in encoding.features for name in feature.dimension_names][:MOST_DIMENSIONS]
     return Trace(format_version=FORMAT_VERSION, points=names, dimensions=dimensions, width=encoding.width, steps=steps)
-
-
-def _dimension_names(data: Dataset) -> list[str]:
-    names = []
-    for feature in data.encoding.features:
-        if feature.kind == "category":
-            names += [f"{feature.name} = {value}" for value in (*feature.categories, OTHER_CATEGORY)[: feature.width]]
-        else:
-            names += [f"{feature.name}[{at}]" for at in range(feature.width)] if feature.width > 1 else [feature.name]
-    return names
 
 
 def _point_names(data: Dataset, written: Folder, rows: Ints) -> list[str]:
     """From the first id column, or else the row numbers. By now only labels.parquet holds the ids."""
     ids: Sequence[str | None] = [None] * data.split.rows
     if column := unclashing(data.roles.named("id"), OWN_COLUMNS)[:1]:
-        table = pa.concat_tables(pq.ParquetFile(written.open(part)).read(column) for part in written.parts(LABELS))
+        table = read_table(written, LABELS, column)
         ids = texts_at(table[0], np.arange(len(table)))
     return [ids[row] or f"row {row}" for row in rows.tolist()]

@@ -13,6 +13,7 @@ from pipeline.config.settings import MissingRule
 from pipeline.errors import Problem, SettingsError
 
 EMBEDDING_WIDTH = 32
+OTHER_CATEGORY = "(other)"
 FeatureKind = Literal["number", "flag", "vector", "category"]
 
 
@@ -47,7 +48,17 @@ class Feature:
         return replace(self, missing="impute", fill=(math.log1p(rule) if self.log else rule,) * self.width)
 
     @property
-    def slot_names(self) -> list[str | int]:
+    def shown_categories(self) -> tuple[str, ...]:
+        return (*self.categories, OTHER_CATEGORY)[: self.width]
+
+    @property
+    def dimension_names(self) -> list[str]:
+        if self.kind == "category":
+            return [f"{self.name} = {value}" for value in self.shown_categories]
+        return [f"{self.name}[{at}]" for at in range(self.width)] if self.kind == "vector" else [self.name]
+
+    @property
+    def slot_keys(self) -> list[str | int]:
         """What each of its dimensions stands for, in a way that holds from one run to the next."""
         return [*self.categories, *[-1] * self.has_other] if self.kind == "category" else list(range(self.width))
 
@@ -123,5 +134,5 @@ class Encoding:
 
     def _slots(self) -> Iterator[tuple[Feature, str | int, int]]:
         for feature, span in self.spans():
-            for at, slot in enumerate(feature.slot_names, span.start):
+            for at, slot in enumerate(feature.slot_keys, span.start):
                 yield feature, slot, at

@@ -4,6 +4,7 @@ from pipeline.config.settings import Config
 from pipeline.engines import Needs
 from pipeline.kmeans.block import bound_groups
 from pipeline.kmeans.fit import AUTO_MAX_K, EMBEDDING_MAX_K, search_rows
+from pipeline.prepare.encoding import EMBEDDING_WIDTH
 from pipeline.prepare.reading import Loaded, partition_rows
 
 ROW_STATE = 64  # bytes per row beside its features: labels, distances, masks and the like
@@ -28,5 +29,5 @@ def fitting_needs(loaded: Loaded, config: Config, width: int, uniform_rows: int,
 def _most_clusters(config: Config, rows: int, width: int) -> int:
     choices = config.kmeans.choices
     if choices is None:
-        choices = min(round(rows**0.5), EMBEDDING_MAX_K) if width >= 32 else AUTO_MAX_K
+        choices = min(round(rows**0.5), EMBEDDING_MAX_K) if width >= EMBEDDING_WIDTH else AUTO_MAX_K
     return min(choices if isinstance(choices, int) else choices[-1], rows)

@@ -127,7 +127,7 @@ def _without_scraps(tables: Sequence[pa.Table]) -> Iterator[pa.Table]:
     """Each column of each table costs a few Python calls. For short tables, Arrow's copy into one is cheaper."""
     for _, run in groupby(tables, key=lambda table: (table.schema, len(table) < SHORT_TABLE)):
         alike = list(run)
-        is_scraps = len(alike) > 2 and len(alike[0]) < SHORT_TABLE
+        is_scraps = len(alike) > 4 and len(alike[0]) < SHORT_TABLE
         yield from [pa.concat_tables(alike).combine_chunks()] if is_scraps else alike
 
 

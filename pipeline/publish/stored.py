@@ -1,6 +1,5 @@
 """Reading a run folder back. Nothing here needs the kernels, so looking at a run is quick."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
@@ -8,13 +7,14 @@ from typing import Any, cast
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import TypeAdapter, ValidationError
+from pydantic_core import from_json
 
 from pipeline.arrays import to_numpy
 from pipeline.config import load_config
 from pipeline.errors import ConfigError
 from pipeline.file_names import CENTROIDS, MODEL, REPORT, TRACE
 from pipeline.model import Fitted, Model
-from pipeline.report import FORMAT_VERSION, RunReport, Trace
+from pipeline.report import FORMAT_VERSION, PredictionReport, RunReport, Trace
 from pipeline.store import Folder, RunStore, open_folder
 
 
@@ -30,6 +30,10 @@ def find_run(run: str) -> Folder:
     if latest := store.latest():
         return latest
     raise ConfigError(f"{run} has no run that passed in {store.place}. Run it first.")
+
+
+def read_any_report(folder: Folder) -> RunReport | PredictionReport:
+    return cast(RunReport | PredictionReport, _read_json(folder, REPORT))
 
 
 def read_report(folder: Folder) -> RunReport:
@@ -49,9 +53,26 @@ def read_model(folder: Folder) -> Model:
         return Model(fitted, values.reshape(len(fitted.outlier_distances), fitted.encoding.width).copy())
 
 
+def read_trace(folder: Folder, report: RunReport) -> Trace:
+    if not (folder.place / TRACE).exists():
+        raise ConfigError(
+            f"run {report['run_id']} kept no trace. To see its iterations, run it again with --set kmeans.trace=true "
+            "(for up to 1,000 rows). To see why one row is in its cluster, add --row N."
+        )
+    try:
+        return TypeAdapter(Trace).validate_json(folder.read(TRACE))
+    except ValidationError:
+        raise ConfigError(f"{TRACE} in {folder.location} is damaged. Run the config again.") from None
+
+
+def read_table(folder: Folder, name: str, columns: list[str] | None = None) -> pa.Table:
+    """From one file, or from a folder of parts."""
+    return pa.concat_tables(pq.ParquetFile(folder.open(part)).read(columns) for part in folder.parts(name))
+
+
 def _read_json(folder: Folder, name: str) -> dict[str, Any]:
     with _damage(folder, name):
-        document: dict[str, Any] = json.loads(folder.read(name))
+        document: dict[str, Any] = from_json(folder.read(name))
         if document["format_version"] > FORMAT_VERSION:
             raise ConfigError(
                 f"{folder.location} has format version {document['format_version']}, but this release reads only "
@@ -69,15 +90,3 @@ def _damage(folder: Folder, name: str) -> Iterator[None]:
         raise ConfigError(
             f"{name} in {folder.location} is damaged ({cause}). Restore it, or use another run."
         ) from None
-
-
-def read_trace(folder: Folder, report: RunReport) -> Trace:
-    if not (folder.place / TRACE).exists():
-        raise ConfigError(
-            f"run {report['run_id']} kept no trace. To see its iterations, run it again with --set kmeans.trace=true "
-            "(for up to 1,000 rows). To see why one row is in its cluster, add --row N."
-        )
-    try:
-        return TypeAdapter(Trace).validate_json(folder.read(TRACE))
-    except ValidationError:
-        raise ConfigError(f"{TRACE} in {folder.location} is damaged. Run the config again.") from None

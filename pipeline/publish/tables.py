@@ -14,8 +14,6 @@ from pipeline.file_names import CENTROIDS, LABELS
 from pipeline.prepare.encoding import Encoding, Feature
 from pipeline.store import Draft
 
-OTHER_CATEGORY = "(other)"
-
 
 @dataclass(frozen=True)
 class LabelsFile:
@@ -67,7 +65,7 @@ def write_centroids(draft: Draft, encoding: Encoding, centroids: Floats, sizes: 
 
 def _feature_column(feature: Feature, values: Floats) -> pa.Array:
     if feature.kind == "category":
-        return from_strings([(*feature.categories, OTHER_CATEGORY)[slot] for slot in values.argmax(axis=1)])
+        return from_strings([feature.shown_categories[slot] for slot in values.argmax(axis=1)])
     return _lists(values) if feature.kind == "vector" else to_arrow(values[:, 0])
 
 
