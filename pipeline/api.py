@@ -66,9 +66,9 @@ class Run:
         if not isinstance(dataframe, pd.DataFrame | pa.Table):
             raise TypeError(f"predict takes a pandas DataFrame, not {type(dataframe).__name__}.")
         settings = config_for_prediction(self.report["config"], "dataframe", ["engine.name=local", "engine.scheduler="])
-        given, sink = settings.config.input, _Collector()
-        with open_engine(settings.config.engine) as engine:
-            score(engine, frame_source(dataframe, given), self._model, self.report, given, sink)
+        config, sink = settings.config, _Collector()
+        with open_engine(config.engine) as engine:
+            score(engine, frame_source(dataframe, config.input), self._model, self.report, config, sink)
         labels = _to_pandas(pa.concat_tables(sink.tables))
         return labels if isinstance(dataframe, pa.Table) else labels.set_axis(dataframe.index)
 

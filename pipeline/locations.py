@@ -18,6 +18,7 @@ _URL = re.compile(
     r"(?P<scheme>.*?)://(?P<credentials>(?:[^/:@]*:[^@]*@)?(?:[^/]*@)?)(?P<path>.*?)(?P<options>\?[\w-]+=.*)?",
     re.DOTALL,
 )
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 CONNECT_SECONDS = 5
 SILENCE_SECONDS = 10
 ATTEMPTS = 3
@@ -72,3 +73,9 @@ def _connect(bucket: str, credentials: str, endpoint: str | None, region: str | 
         retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=ATTEMPTS),
         allow_delayed_open=True,  # a small file is then one request, not a multipart upload
     )
+
+
+def split_extension(key: str) -> tuple[str, str]:
+    """Into the stem and the format's extension, without any compression's."""
+    stem, extension = os.path.splitext(key)
+    return os.path.splitext(stem) if extension.lower() in COMPRESSIONS else (stem, extension)

@@ -7,6 +7,12 @@ from typing_extensions import TypedDict  # pydantic needs this one before Python
 
 FORMAT_VERSION = 1
 
+Status = Literal["passed", "failed_checks"]
+Role = Literal["feature", "id", "keep", "label", "weight", "unused"]
+FeatureKind = Literal["number", "flag", "vector", "category"]
+Start = Literal["unchanged", "previous", "fresh"]
+KReason = Literal["given", "peak", "elbow", "square_root", "previous"]
+
 
 def to_json(document: object) -> bytes:
     """Strict JSON: NaN and infinity become null."""
@@ -34,9 +40,9 @@ class Rows(TypedDict):
 class ColumnSummary(TypedDict):
     """`mean` is over the training rows' present cells; `missing` counts all rows that have a gap."""
 
-    role: Literal["feature", "id", "keep", "label", "weight", "unused"]
+    role: Role
     reason: str
-    kind: NotRequired[Literal["number", "flag", "vector", "category"]]
+    kind: NotRequired[FeatureKind]
     mean: NotRequired[float | None]
     missing: NotRequired[int]
 
@@ -131,7 +137,7 @@ class Stability(TypedDict):
 
     previous_run: str
     ids_carried_over: bool
-    start: Literal["unchanged", "previous", "fresh"]
+    start: Start
     new_ids: list[int]
     retired_ids: list[int]
     moves: list[Move]
@@ -160,7 +166,7 @@ class Check(TypedDict):
 
 class Common(TypedDict):
     format_version: int
-    status: Literal["passed", "failed_checks"]
+    status: Status
     run_id: str
     config: dict[str, Any]
     versions: dict[str, str]
@@ -179,7 +185,7 @@ class RunReport(Common):
     rows: Rows
     columns: dict[str, ColumnSummary]
     metric: Literal["euclidean", "cosine"]
-    k_reason: Literal["given", "peak", "elbow", "square_root", "previous"]
+    k_reason: KReason
     sweep: list[SweepPoint]
     n_iter: int
     converged: bool

@@ -12,10 +12,9 @@ from pipeline.kmeans.lloyd import Descent, Solution, Step
 from pipeline.kmeans.sweep import calinski_harabasz
 from pipeline.model import Model
 from pipeline.prepare.encoding import Encoding
-from pipeline.report import Move, Stability
+from pipeline.report import Move, Stability, Start
 
 CLEARLY_BETTER = 0.05
-Start = Literal["unchanged", "previous", "fresh"]
 
 
 def fit_after(

@@ -58,7 +58,7 @@ def test_auto_leaves_out_codes_dates_and_every_level_of_an_index(bench):
     rng, n = np.random.default_rng(0), 60
     codes = {"ZipCode": rng.integers(10_000, 99_999, n), "Home Phone": rng.integers(10**9, 10**10, n)}
     codes |= {"store_code": rng.integers(1, 9, n), "created_at": 20240101 + rng.integers(0, 28, n)}
-    features = {"spend_on_phone": rng.integers(1000, 9999, n), "has_phone": rng.integers(0, 2, n)}
+    features = {"revenue_phone": rng.integers(1000, 9999, n), "has_phone": rng.integers(0, 2, n)}
     features |= {"lines_of_code": rng.integers(1000, 9999, n), "hour": [f"{row % 24:02}" for row in range(n)]}
     table = pd.DataFrame(codes | features, index=[rng.integers(0, 5, n), rng.integers(0, 9, n)])
     run = bench.run(table.to_csv(), kmeans__k=2)
@@ -112,6 +112,13 @@ def test_many_columns_of_mixed_types_keep_their_values_and_gaps(bench):
     columns = bench.run(table, kmeans__k=2).report["columns"]
     assert [column["mean"] for column in columns.values()] == pytest.approx(list(table.astype(float).mean()), rel=1e-12)
     assert [column["missing"] for column in columns.values()] == list(table.isna().sum())
+
+
+@pytest.mark.parametrize(("others", "gaps"), [(["EU", "APAC"], 0), (["male", "female"], 10)])
+def test_na_is_a_category_beside_other_regions(bench, others, gaps):
+    table = blobs([15, 15]).assign(group=["NA", *others] * 10)
+    run = bench.run(table.to_csv(index=False), kmeans__k=2, input__categorical="group")
+    assert run.report["columns"]["group"]["missing"] == run.predict(table[::3]).imputed.sum() == gaps
 
 
 def test_clashing_names_get_a_suffix(bench):

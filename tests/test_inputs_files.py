@@ -168,12 +168,17 @@ def test_each_of_many_text_files_is_read_as_it_would_be_alone(tmp_path):
     texts[13] = texts[13].replace(";;b", ";2,5;José")
     texts[22] += "Source: our books\n"
     texts[31] = texts[31].replace("1,5;;b", "1,5;;Zoë")
+    texts[14] = texts[14].replace("14,5", "14.5").replace("1,5", "1.5")
+    texts[16] = texts[16].replace("name\n", "name\n-;-;-\n").replace(",5", ",5 €")
     texts[44] = "Sales\nx;late;name\n"
     for number, text in enumerate(texts):
         (tmp_path / f"{number}.csv").write_text(text, encoding="cp1252" if number == 31 else "utf-8")
     table = whole(opened(tmp_path), ["x", "late"], ["name"]).to_pydict()
     assert table["x"] == [value for number in range(60) if number != 44 for value in (number + 0.5, 1.5)]
     assert (table["late"][27], table["name"][27], table["name"][63]) == (2.5, "José", "Zoë")
+    (tmp_path / "38.csv").write_text(texts[38].replace(",5", ".125"))
+    with pytest.raises(InputError, match=r"38\.csv, line 3.*input\.decimal"):
+        whole(opened(tmp_path), ["x"])
     (tmp_path / "38.csv").write_text(texts[38] + "oops;;c\n")
     with pytest.raises(InputError, match=r"38\.csv, line 5, column 'x'"):
         whole(opened(tmp_path), ["x"])
@@ -202,6 +207,14 @@ def test_searching_never_finds_outputs_or_hidden_files(tmp_path, pattern):
     found = [file.path for file in opened(root / pattern, skip=[root / "out"]).files]
     assert found == [str(root / "a.parquet"), str(root / "deep/b.parquet")]
     assert len(opened(root / "run/labels.parquet", skip=[root]).files) == 1
+
+
+def test_a_json_file_is_a_table_only_beside_json_lines(tmp_path):
+    (tmp_path / "a.csv").write_text("x\n1\n")
+    (tmp_path / "b.json").write_text('{"x": 2}')
+    assert whole(opened(tmp_path), ["x"])["x"].to_pylist() == [1]
+    (tmp_path / "c.jsonl").write_text('{"x": 3}')
+    assert whole(opened(tmp_path), ["x"])["x"].to_pylist() == [1, 2, 3]
 
 
 def test_one_table_in_two_formats_is_not_read_twice(tmp_path):

@@ -68,6 +68,22 @@ def test_the_previous_features_are_kept(bench):
     assert not run.passed
 
 
+def test_a_rerun_keeps_the_columns_that_only_the_rows_could_settle(bench):
+    table = blobs([30, 20]).assign(ticket=range(1000, 1050), flat=3.0)
+    first, second = (bench.run(table, kmeans__k=2, scale__log=["flat"]) for _ in range(2))
+    assert second.labels.equals(first.labels)
+    assert "ticket" in second.labels
+
+
+def test_a_feature_that_has_emptied_or_gone_is_the_first_warning(bench):
+    table = blobs([30, 20], width=6)
+    bench.run(table, kmeans__k=2)
+    assert bench.run(table.assign(x5=np.nan), kmeans__k=2).report["warnings"][0] == "No row has a value for x5."
+    report = bench.run(table.drop(columns="x5"), kmeans__k=2, checks__max_reassigned=1).report
+    assert report["warnings"][0].endswith("features of the previous run: x5.")
+    assert (report["checks"][0]["value"], report["status"]) == (None, "failed_checks")
+
+
 def test_lost_ids_are_the_first_warning(bench):
     bench.run(blobs([50, 50]), kmeans__k=2)
     report = bench.run(blobs([50, 50]).add_prefix("new_"), kmeans__k=2).report

@@ -53,7 +53,7 @@ def assign(data: Dataset, centroids: Floats, numbers: Ints | None, sink: TableSi
     means = census.train.means(assigned.centroids), census.test.means(assigned.centroids)
     label = next(iter(roles.named("label")), None)
     tallier = Tallier(
-        data.encoding, means, label, roles.named("keep"), data.gap_words, data.split.seed, data.sample_chance
+        data.encoding, means, label, roles.named("keep"), roles.gap_words, data.split.seed, data.sample_chance
     )
     typical_rows = np.sort(census.nearest_rows[np.isfinite(census.nearest)])
 

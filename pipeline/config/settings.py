@@ -11,12 +11,12 @@ from pipeline.config.values import (
     ClusterCount,
     Columns,
     Count,
-    Encoding,
     Locations,
     Separator,
     Share,
     ShareBelowOne,
     Text,
+    TextEncoding,
     Texts,
 )
 
@@ -80,7 +80,7 @@ class Input(Section):
     )
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark: '.' or ','.")
     thousands: Separator | None = Field(default=None, description="The character between groups of digits.")
-    encoding: Encoding | None = Field(default=None, description="The text encoding, such as utf-8 or cp1252.")
+    encoding: TextEncoding | None = Field(default=None, description="The text encoding, such as utf-8 or cp1252.")
     header_row: int | None = Field(
         default=None, ge=0, description="The line of column names, counted from 1. 0: no header."
     )

@@ -1,7 +1,7 @@
 """Where a config comes from: a file or a mapping for a run, and the run's stored config for a prediction."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from pipeline.config.document import Document, is_within, read_document
@@ -9,6 +9,7 @@ from pipeline.config.parse import tree_from_python
 from pipeline.config.problems import known_keys
 from pipeline.config.resolve import LoadedConfig, resolve, unset_variables
 from pipeline.errors import Problem
+from pipeline.locations import split_extension
 
 FILE_LAYOUT = ("format", "delimiter", "decimal", "thousands", "encoding", "header_row", "sheet")
 READING = (*FILE_LAYOUT, "na_values", "missing", "id", "keep", "label")
@@ -55,9 +56,7 @@ def config_for_prediction(stored: Mapping[str, Any], input_path: str, overrides:
 
 def _is_another_format(location: str, earlier: Sequence[str]) -> bool:
     """A folder has no suffix, and is taken to hold files like the earlier ones."""
-    new, *old = (
-        PurePath(path.lower().removesuffix(".gz").removesuffix(".zst")).suffix for path in (location, *earlier)
-    )
+    new, *old = (split_extension(path.lower())[1] for path in (location, *earlier))
     return bool(new) and all(old) and new not in old
 
 

@@ -76,7 +76,7 @@ Locations = Annotated[
     tuple[Text, ...], Field(min_length=1), BeforeValidator(_as_list, json_schema_input_type=list[Text] | Text)
 ]
 Separator = Annotated[str, AfterValidator(_one_character)]
-Encoding = Annotated[str, AfterValidator(_text_encoding)]
+TextEncoding = Annotated[str, AfterValidator(_text_encoding)]
 
 Count = Annotated[int, Field(ge=1, le=2**63 - 1)]
 ClusterCount = Annotated[int, Field(ge=1, le=MAX_K)]

@@ -1,4 +1,4 @@
-"""Engines decide where partitions live and where the work on them runs. They never change a result."""
+"""Engines decide where partitions live and where the work on them runs. On the CPU they never change a result."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager

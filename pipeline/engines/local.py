@@ -106,7 +106,7 @@ class LocalEngine:
         if self.memory:
             self.threads.count = self.memory.plan(needs, self.threads.most)
 
-    def read(self, pieces: Sequence[Piece], rows: int, files: Sequence[InputFile] = ()) -> Partitions[Chunk]:
+    def read(self, pieces: Sequence[Piece], rows: int, files: Sequence[InputFile]) -> Partitions[Chunk]:
         return LocalPartitions(self.threads, rechunk(self._tables(pieces), rows), self.memory)
 
     def blocks(self, partitions: Partitions[Held], pick: Callable[[Held], "Block"], *, spherical: bool) -> "Blocks":

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pipeline.arrays import Floats, Ints
 from pipeline.config import settings
 from pipeline.estimator.points import as_points, blocks_of, column_names, require_finite, rows_of
-from pipeline.evaluate.metrics import distances
+from pipeline.kernels.measures import fill_distances
 from pipeline.kmeans.block import Block, by_falling_size
 from pipeline.kmeans.fit import Plan, Training, fit
 from pipeline.kmeans.sizes import LARGEST
@@ -87,7 +87,7 @@ class KMeans:
         table = np.empty((len(points), len(centroids)))
 
         def measure(block: Block) -> None:
-            farthest = float(distances(block.rows.values, centroids, table[rows_of(block)])[:, 0].max())
+            farthest = float(fill_distances(block.rows.values, centroids, table[rows_of(block)])[:, 0].max())
             require_finite(block, farthest * farthest)
 
         with blocks_of(points) as blocks:

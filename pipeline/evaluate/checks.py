@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from pipeline.arrays import Ints
 from pipeline.config.settings import Checks
-from pipeline.report import Check, Drift
+from pipeline.report import Check, Drift, Stability, Status
 
 
 def run_checks(
@@ -12,8 +12,8 @@ def run_checks(
     sizes: Ints,
     silhouette: float | None,
     missing_shares: Mapping[str, float],
-    reassigned: float | None,
     drift: Drift | None,
+    stability: Stability | None = None,
 ) -> list[Check]:
     """A minimum fails on a figure that is undefined. A maximum passes when there is no run to compare with."""
     rows = int(sizes.sum())
@@ -22,14 +22,17 @@ def run_checks(
         "min_cluster_share": int(sizes.min()) / rows if rows else None,
         "min_silhouette": silhouette,
         "max_missing_share": max(missing_shares.values(), default=0.0),
-        "max_reassigned": reassigned,
+        "max_reassigned": stability["reassigned"] if stability else None,
         "max_drift": drift["max"] if drift else None,
     }
-    incomparable = {"max_drift"} if drift and not drift["features"] and drift["clusters"] is None else set()
+    is_incomparable = {  # There is an earlier run, but its features are gone.
+        "max_reassigned": stability and stability["reassigned"] is None,
+        "max_drift": drift and not drift["features"] and drift["clusters"] is None,
+    }
     checks = []
     for name, value in measured.items():
         if (limit := getattr(limits, name)) is not None:
-            if name in incomparable:
+            if is_incomparable.get(name):
                 value, passed = None, False
             elif name.startswith("min"):
                 passed = value is not None and value >= limit
@@ -37,3 +40,7 @@ def run_checks(
                 passed = value is None or value <= limit
             checks.append(Check(name=name, limit=limit, value=value, passed=passed))
     return checks
+
+
+def status_of(checks: list[Check]) -> Status:
+    return "passed" if all(check["passed"] for check in checks) else "failed_checks"

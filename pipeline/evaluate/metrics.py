@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.arrays import Floats, Ints
-from pipeline.kernels.measures import QUERIES, distance_sums, distance_table
+from pipeline.kernels.measures import QUERIES, distance_sums, fill_distances, tiled
 from pipeline.kmeans.block import Block, Totals
 from pipeline.kmeans.sweep import Sweep, calinski_harabasz
 from pipeline.report import SweepPoint
@@ -45,19 +45,9 @@ def silhouettes(points: Floats, labelings: Sequence[Ints], *, whole: bool) -> li
     return means
 
 
-def distances(points: Floats, queries: Floats, table: Floats) -> Floats:
-    """Fill in the (points, queries) table."""
-    distance_table(points, _tiled(queries), table)
-    return table
-
-
-def _tiled(queries: Floats) -> Floats:
-    return np.resize(queries, (-(-len(queries) // QUERIES), QUERIES, queries.shape[1])).transpose(0, 2, 1).copy()
-
-
 def _distance_sums(points: Floats, queries: Floats, labelings: Ints, labels: int) -> Floats:
     """(labels, queries): the summed distance from each query to the points of each label."""
-    tiles = _tiled(queries)
+    tiles = tiled(queries)
     sums = np.zeros((len(tiles), labels, QUERIES))
     distance_sums(np.ascontiguousarray(points), tiles, labelings, sums)
     return sums.transpose(1, 0, 2).reshape(labels, -1)[:, : len(queries)]
@@ -93,7 +83,7 @@ def davies_bouldin(totals: Totals, scattered: Floats) -> float | None:
     worst = []
     for first in range(0, len(means), 256):
         some = slice(first, first + 256)
-        gaps = distances(means, means[some], np.empty((len(means), len(means[some]))))
+        gaps = fill_distances(means, means[some], np.empty((len(means), len(means[some]))))
         worst.append(((spreads[:, None] + spreads[some]) / np.where(gaps > 0, gaps, np.inf)).max(axis=0))
     return finite(np.concatenate(worst).mean())
 

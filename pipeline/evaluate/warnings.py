@@ -1,6 +1,6 @@
 """Things about a run that its reader should know, though it succeeded."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -34,6 +34,11 @@ def warnings_for(data: Dataset, fit: Fit, assigned: Assigned) -> Iterator[str]:
         yield f"The Calinski-Harabasz index has no clear peak, so k={assigned.k} is a convenience: {source}."
     if not fit.descent.converged:
         yield "The centroids were still moving after kmeans.max_iter iterations."
+
+
+def about_empty_features(missing_shares: Mapping[str, float]) -> Iterator[str]:
+    if empty := [name for name, share in missing_shares.items() if share == 1]:
+        yield f"No row has a value for {listed(empty)}."
 
 
 def _near_duplicates(data: Dataset, assigned: Assigned) -> Iterator[str]:

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from pipeline.config.settings import Input
 from pipeline.inputs.columns import Column, Kind
@@ -20,6 +21,7 @@ CLEAR_LEAD = 10  # in votes for a decimal mark
 OTHER_MARK = {".": ",", ",": "."}
 
 
+@cache
 def number_pattern(decimal: str, symbol: str = SYMBOL, thousands: str = "") -> str:
     """Every way we accept of writing a number with this decimal mark. Digit groups must be regular."""
     gap = f"[{OTHER_MARK[decimal]}{SPACES}'\N{RIGHT SINGLE QUOTATION MARK}{re.escape(thousands)}]"
@@ -69,6 +71,14 @@ class NumberStyle:
         if any(pattern.match(digits) for pattern in WRITTEN_WITH.values()):
             return Kind.NUMBER
         return Kind.DATE if DATE.match(cell) else Kind.TEXT
+
+    def plainly_fits(self, cell: str) -> bool:
+        """Whether a cell is missing or is written in this style, and could not be meant with the other decimal mark."""
+        cell, decimal = cell.strip(), self.decimal or "."
+        if OTHER_MARK[decimal] in cell and WRITTEN_WITH[OTHER_MARK[decimal]].match(cell):
+            return False
+        is_number = PLAIN.match(cell) or re.match(number_pattern(decimal, self.symbol, self.thousands), cell)
+        return bool(is_number) or cell.lower() in self.missing
 
     def is_doubtful(self, cell: str) -> bool:
         """Whether a cell such as 1,234 could be read in two ways."""

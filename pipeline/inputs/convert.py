@@ -16,6 +16,7 @@ REMEDY = (
     "Correct it, or add it to input.na_values if it means that the value is missing. "
     "A column that is not a measurement belongs under input.categorical, input.id or input.exclude."
 )
+WITHOUT_PERCENT = "has no % like the others, so it could be a share of 1 or of 100. Write it as a percentage."
 AMBIGUOUS = 'could be a decimal or a number in the thousands. Set input.decimal to "." or ",".'
 
 
@@ -153,6 +154,9 @@ def _parse(cells: pa.Array, kind: Kind, style: NumberStyle) -> pa.Array:
         text = pc.replace_substring_regex(text, f"(?i){style.symbol}", "")
     digits = pc.utf8_trim(pc.replace_substring_regex(text, f"[^0-9a-z{decimal}-]", ""), "-")
     numbers = (pc.replace_substring(digits, ",", ".") if decimal == "," else digits).cast(pa.float64())
+    if style.symbol == "%":
+        is_fraction = pc.match_substring_regex(digits, "^0*[.,]0*[1-9]")
+        _require(cells, pc.or_(pc.match_substring(cells, "%"), pc.invert(is_fraction)), WITHOUT_PERCENT)
     return pc.if_else(negative, pc.negate(numbers), numbers)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -14,10 +14,10 @@ from pipeline.config.settings import Input
 from pipeline.errors import InputError
 from pipeline.inputs.columns import Kind, check_column_count, usable_names
 from pipeline.inputs.dialect import Dialect
-from pipeline.inputs.header import UNCLEAR_HEADER, Header, read_header
-from pipeline.inputs.layout import Record, skipped, usual_width
+from pipeline.inputs.header import UNCLEAR_HEADER, Header, is_rule, read_header
 from pipeline.inputs.nulls import empty_as_null
 from pipeline.inputs.reader import Request, Span, with_notes
+from pipeline.inputs.records import Record, skipped, usual_width
 from pipeline.inputs.text import MAX_LINE, SAMPLE_BYTES, TOO_LONG, Text, TextBlock, count_lines, line_start
 from pipeline.inputs.textual import TextReader
 
@@ -51,11 +51,11 @@ class DelimitedReader(TextReader):
         self.learn(dict(zip(self.names, zip(*sample, strict=True), strict=True)), head.is_last)
 
     def for_sibling(self, text: Text) -> "DelimitedReader | None":
-        """A reader that takes our word for what another file holds, if that begins with the same header."""
+        """A reader that takes our word for what another file holds, if that begins in the same way."""
         if not self.preamble or not self.has_rows or text.encoding != self.text.encoding:
             return None
-        start = text.first_bytes(len(self.preamble) + GLANCE_BYTES)
-        if not start.startswith(self.preamble) or len(start) < len(self.preamble) + 2 * len(self.names):
+        start = text.first_bytes(len(self.preamble) + max(GLANCE_BYTES, 64 * len(self.names)))
+        if not start.startswith(self.preamble) or not self._is_like_ours(start[len(self.preamble) :]):
             return None
         sibling = copy(self)
         sibling.text = replace(text, start=text.start + len(self.preamble), delimiter=self.text.delimiter)
@@ -63,6 +63,15 @@ class DelimitedReader(TextReader):
         sibling.columns, sibling.styles = dict(self.columns), dict(self.styles)
         sibling.undecided = {name: [] for name, column in self.columns.items() if column.kind is Kind.EMPTY}
         return sibling
+
+    def _is_like_ours(self, data: bytes) -> bool:
+        """Whether the first rows are whole, and write their numbers as this file does."""
+        whole_lines = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
+        rows = list(islice(self.dialect.records(self.dialect.tidy(whole_lines)), 3))
+        if not rows or is_rule(rows[0]) or any(len(row.cells) != len(self.names) for row in rows):
+            return False
+        columns = zip(self.names, *(row.cells for row in rows), strict=True)
+        return all(all(map(self.styles[name].plainly_fits, cells)) for name, *cells in columns if name in self.styles)
 
     def _fitted_names(self, header: Header, rows: list[Record]) -> list[str]:
         """One for each cell of the rows below."""

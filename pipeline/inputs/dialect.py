@@ -11,7 +11,7 @@ from pipeline.config.settings import Input
 from pipeline.errors import Problem, SettingsError
 from pipeline.inputs.cells import NumberStyle
 from pipeline.inputs.columns import Kind
-from pipeline.inputs.layout import Record, usual_width
+from pipeline.inputs.records import Record, usual_width
 from pipeline.inputs.text import MAX_LINE
 
 DELIMITERS = "\t;,| "  # in order of preference

@@ -17,12 +17,11 @@ from pyarrow import fs
 
 from pipeline.errors import EnvironmentFailure, InputError
 from pipeline.file_names import MODEL, PREDICTION_FILES, REPLACING
-from pipeline.locations import is_url, redact, resolve
+from pipeline.locations import COMPRESSIONS, is_url, redact, resolve, split_extension
 from pipeline.text import listed
 
 T = TypeVar("T")
 
-COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 FORMATS = {
     **dict.fromkeys([".csv", ".tsv"], "csv"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
@@ -82,12 +81,7 @@ def reading(path: str) -> Iterator[None]:
 
 
 def format_by_name(key: str) -> str | None:
-    return FORMATS.get(_split_extension(key)[1].lower())
-
-
-def _split_extension(key: str) -> tuple[str, str]:
-    stem, extension = os.path.splitext(key)
-    return os.path.splitext(stem) if extension.lower() in COMPRESSIONS else (stem, extension)
+    return FORMATS.get(split_extension(key)[1].lower())
 
 
 def find_files(locations: Sequence[str], skip: Sequence[str], notes: list[str]) -> list[InputFile]:
@@ -167,9 +161,10 @@ def _walk(filesystem: fs.FileSystem, folder: str, pattern: list[str], ours: tupl
 def _tables_among(found: list[fs.FileInfo], notes: list[str]) -> list[fs.FileInfo]:
     """Beside files with a table's extension, others are a README or the like."""
     tables, others = dict[str, fs.FileInfo](), list[str]()
-    for info in found:
-        stem, extension = _split_extension(info.path)
-        if extension.lower() not in FORMATS:
+    names = [split_extension(info.path) for info in found]
+    has_json = any(FORMATS.get(extension.lower()) == "jsonl" for _, extension in names)  # Else .json is metadata.
+    for info, (stem, extension) in zip(found, names, strict=True):
+        if extension.lower() not in FORMATS and not (has_json and extension.lower() == ".json"):
             others.append(info.base_name)
         elif (twin := tables.setdefault(stem, info)).path != info.path:
             raise ValueError(f"{twin.base_name} and {info.base_name} look like one table twice. Use a glob for one")

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from pipeline.inputs.cells import OTHER_MARK, NumberStyle
 from pipeline.inputs.columns import Kind
-from pipeline.inputs.layout import Record, Shape
+from pipeline.inputs.records import Record, Shape
 
 NOTE_START = re.compile(r"```|# |[*©]+ ?\w|\(\d+ rows|(sources?|notes?) |[^\W\d][\w ]*: ", re.IGNORECASE)
 TOTAL = re.compile(r"((grand |sub)?totale?s?|sum(me)?|gesamt|average|avg|mean):?", re.IGNORECASE)
 STATISTIC = re.compile(r"(count|median|m(in|ax)(imum)?|st ?d(ev)?):?", re.IGNORECASE)  # Alone, Max is a person.
 MAGNITUDE = re.compile(r"\d*\.?\d+(e[-+]?\d+)?", re.ASCII)
-BEYOND_CHANCE = 8  # Fewer rows may add up to the next by accident, as 1, 2, 3 and 4 do to 10.
+BEYOND_CHANCE = 8  # Fewer numbers may add up to the next by accident, as 1, 2, 3 and 4 do to 10.
 
 SumAbove = Callable[[Record, int], float]  # the sum of a column over all the data before a row
 
@@ -78,15 +78,19 @@ class Footers:
         sums = self._outweighing(rows)
         if not sums or 3 * len(sums) < len(self._shape.numbers(rows[-1])):
             return False
-        above, last = ([self.style.kind_of(cell) for cell in row.cells] for row in rows[-2:])
-        return (above != last or len(rows) > BEYOND_CHANCE) and all(
+        above, last = ([self.style.kind_of(cell) for cell in row.cells] for row in (rows[-2], rows[-1]))
+        is_set_off = any(
+            kind is not usual and (kind is Kind.TEXT or not column or column not in self.marks)
+            for column, (usual, kind) in enumerate(zip(above, last, strict=False))
+        )
+        return (is_set_off or max(terms for _, terms in sums.values()) >= BEYOND_CHANCE) and all(
             # The cells may have been rounded for display after they were added up.
             math.isclose(abs(sum_above(rows[-1], column)), total, rel_tol=1e-9 if total.is_integer() else 1e-3)
-            for column, total in sums.items()
+            for column, (total, _) in sums.items()
         )
 
-    def _outweighing(self, rows: Sequence[Record]) -> dict[int, float]:
-        """By column, the last row's numbers that are as large as all those above them together."""
+    def _outweighing(self, rows: Sequence[Record]) -> dict[int, tuple[float, int]]:
+        """By column, the last row's numbers that outweigh all those above them together, and how many those are."""
         found = {}
         fitting = [row.cells for row in reversed(rows) if len(row.cells) == self.width]
         for column, mark in self.marks.items() if rows and self._shape.fits(rows[-1]) else ():
@@ -97,7 +101,7 @@ class Footers:
                 if total > 1.001 * last:
                     break
             if terms > 2 and total <= 1.001 * last:
-                found[column] = last
+                found[column] = last, terms
         return found
 
 

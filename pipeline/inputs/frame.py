@@ -11,6 +11,8 @@ from pipeline.arrays import to_arrow
 from pipeline.inputs.reader import Request, Span
 from pipeline.inputs.typed import TypedReader
 
+UNCONVERTIBLE = (pa.ArrowException, OverflowError, TypeError)
+
 
 class FrameReader(TypedReader):
     def __init__(self, frame: Any) -> None:
@@ -31,10 +33,10 @@ def _array(series: Any) -> pa.Array:
     """Turning every NaN into a null is slow, and among numbers NaN is a gap as it is."""
     if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iuf" and series.dtype.itemsize <= 8:
         return to_arrow(series.to_numpy())
-    with suppress(pa.ArrowException):
+    with suppress(*UNCONVERTIBLE):
         if len(series) and isinstance(series.iat[0], np.ndarray):
             return pa.array(series.to_numpy())
     try:
         return pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError, TypeError):  # mixed objects, which matter only if asked for
+    except UNCONVERTIBLE:  # mixed objects, which matter only if asked for
         return pa.array(series.astype("string"), from_pandas=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pipeline.errors import Problem, SettingsError
 from pipeline.inputs.cells import NumberStyle
 from pipeline.inputs.columns import Kind
-from pipeline.inputs.layout import Record, Shape, skipped, usual_width
+from pipeline.inputs.records import Record, Shape, skipped, usual_width
 
 YEAR = re.compile(r"(19|20)\d\d")
 UNCLEAR_HEADER = "Set input.header_row to the line of the column names, or to 0 if there are none"
@@ -37,9 +37,14 @@ def read_header(rows: Sequence[Record], style: NumberStyle, header_row: int | No
     if header_row is None and 2 * sum(style.kind_of(cell) is Kind.NUMBER for cell in top.filled) > len(top.filled):
         notes.append(f"took the numbers on line {top.line + 1} as column names. If not, set input.header_row")
     for below in rows[first + 1 : first + 2]:
-        if not "".join(below.filled).strip("-"):  # a rule under the names, or a row of no units
+        if is_rule(below):
             notes, last = notes + skipped([below], "above"), below
     return Header(top, [top.cells[0].removeprefix("# "), *top.cells[1:]], last.line + last.lines, notes)
+
+
+def is_rule(row: Record) -> bool:
+    """Dashes under the names, as a line or to say that there is no unit."""
+    return not "".join(row.filled).strip("-")
 
 
 def _find_header(rows: Sequence[Record], style: NumberStyle) -> tuple[int, bool]:

@@ -29,7 +29,7 @@ class Source:
         if not any(reader.has_rows for reader in readers):
             raise InputError(f"{readers[0].path} has no data rows.")
         self.files = tuple(files)
-        self.notes = notes + [f"{reader.path}: {note}" for reader in readers for note in reader.notes][:20]
+        self.notes = notes + [f"{reader.path}: {note}" for reader in readers for note in reader.notes]
         identity = repr([(file.path, file.size, file.modified) for file in files])
         self.fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
         self.style, self._missing = NumberStyle.of(settings), sentinels(settings.na_values)
@@ -55,6 +55,11 @@ class Source:
             values = [partition.get(name) or "" for _, partition in self._members]
             columns.setdefault(name, describe(name, values, self.style))
         return columns
+
+    def expect_vectors(self, name: str, width: int) -> None:
+        """For a column that may have no list to show its width."""
+        if self.columns[name].kind is Kind.EMPTY:
+            self.columns[name] = Column(name, Kind.VECTOR, width)
 
     def pieces(self, numbers: Sequence[str], verbatim: Sequence[str]) -> list[Piece]:
         """Pieces in row order, whose tables hold the `numbers` columns as numbers, then the `verbatim` as stored."""

@@ -16,8 +16,8 @@ from pipeline.inputs.cells import spell_number
 from pipeline.inputs.columns import Kind, match_column, usable_names
 from pipeline.inputs.files import InputFile
 from pipeline.inputs.header import read_header
-from pipeline.inputs.layout import Record, skipped
 from pipeline.inputs.reader import Request, Span
+from pipeline.inputs.records import Record, skipped
 from pipeline.inputs.sampled import SampledReader
 
 Cells = NDArray[np.object_]  # floats, text, booleans, dates and errors, with "" for an empty cell
@@ -30,7 +30,7 @@ class SheetReader(SampledReader):
         sheet, others, self.cells = _load(file, settings.sheet)
         self.rows = _filled_rows(self.cells)
         enough = max(SAMPLED_CELLS // max(self.cells.shape[1], 1), 100)
-        top = self._records(self.rows[:enough])
+        top = self._records(self.rows[: enough + (settings.header_row or 0)])
         if others and not settings.sheet:
             if sum(len(row.filled) > 1 or float in map(type, self.cells[row.line]) for row in top) < 2:
                 raise ValueError(f"its first sheet, {sheet!r}, holds no table. Set input.sheet to one of {others}")

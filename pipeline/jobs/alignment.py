@@ -6,6 +6,7 @@ from pipeline.config.settings import Input
 from pipeline.errors import InputError, SettingsError, did_you_mean
 from pipeline.inputs import Kind, Source, match_column
 from pipeline.model import Model
+from pipeline.prepare.categories import gap_words
 from pipeline.prepare.encoding import Encoding, Feature
 from pipeline.prepare.roles import ColumnFinder, Roles, missing_rules
 from pipeline.prepare.uses import Use
@@ -41,7 +42,8 @@ def for_scoring(model: Model, run: RunReport, source: Source, given: Input) -> t
     uses |= dict.fromkeys(encoding.names, Use("feature", "a feature of the model"))
     uses = {name: uses[name] for name in source.columns if name in uses}
     categorical = [feature.name for feature in features if feature.kind == "category"]
-    return replace(model, fitted=fitted), Roles(uses, encoding.names, categorical, frozenset(), [], {})
+    gaps = gap_words(given, na_is_a_value=any("NA" in feature.categories for feature in features))
+    return replace(model, fitted=fitted), Roles(uses, encoding.names, categorical, frozenset(), [], {}, gaps)
 
 
 def _find(feature: Feature, source: Source, features: list[str]) -> str:
@@ -49,9 +51,9 @@ def _find(feature: Feature, source: Source, features: list[str]) -> str:
     if name is None:
         hint = did_you_mean(feature.name, (other for other in source.columns if other not in features))
         raise InputError(f"the input has no column {feature.name!r}, which is a feature of the model.{hint}")
+    if feature.kind == "vector":
+        source.expect_vectors(name, feature.width)
     column = source.columns[name]
-    if column.kind is Kind.EMPTY and feature.kind == "vector":  # With no list to show its width, it takes the model's.
-        column = source.columns[name] = replace(column, kind=Kind.VECTOR, width=feature.width)
     if feature.kind != "category" and (
         column.width != feature.width or (column.kind is Kind.VECTOR) != (feature.kind == "vector")
     ):

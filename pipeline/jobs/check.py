@@ -6,8 +6,9 @@ from pipeline.inputs import open_source
 from pipeline.jobs.clustering import require_centroid_width
 from pipeline.jobs.glance import glance
 from pipeline.prepare.encode import sort_out_gaps
-from pipeline.prepare.encoding import Feature, FeatureKind
+from pipeline.prepare.encoding import Feature
 from pipeline.prepare.reading import locating_rows
+from pipeline.report import FeatureKind
 
 
 def check(settings: LoadedConfig) -> list[str]:

@@ -15,7 +15,8 @@ from pipeline.kmeans.fit import Fit, Plan, Training, fit
 from pipeline.prepare.dataset import Dataset
 from pipeline.prepare.encode import training_block
 from pipeline.prepare.encoding import Encoding
-from pipeline.stability import Matching, Start, fit_after, match
+from pipeline.report import Start
+from pipeline.stability import Matching, fit_after, match
 from pipeline.text import listed
 
 MAX_TRACED_ROWS = 1000

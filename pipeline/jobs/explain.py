@@ -40,7 +40,7 @@ def explain_row(folder: Folder, report: RunReport, row: int) -> Placement:
             "Run the config again, and explain the new run."
         )
     model, roles = for_scoring(read_model(folder), report, source, config.input)
-    staged = _read_row(source, layout_for(source, roles, config.input, not_integers=source.columns), row)
+    staged = _read_row(source, layout_for(source, roles, not_integers=source.columns), row)
     own_ids = [name for name, column in report["columns"].items() if column["role"] == "id" and name in staged.carried]
     ids = [f"{name} {text}" for name in own_ids if (text := texts_at(staged.carried[name], np.array([0]))[0])]
     name = f"Row {row} ({listed(ids, 3)})" if ids else f"Row {row}"

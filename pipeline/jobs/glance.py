@@ -28,7 +28,7 @@ class Glance(NamedTuple):
 
 def glance(source: Source, config: Config) -> Glance:
     roles = assign_roles(source, config)
-    layout = layout_for(source, roles, config.input, not_integers=source.columns)
+    layout = layout_for(source, roles, not_integers=source.columns)
     size = max(GLANCE_CELLS // max(layout.width, 16), 1000)
     with locating_rows(source):
         chunks = list(islice(rechunk((table for piece in layout.pieces(source) for table in piece.read()), size), 1))

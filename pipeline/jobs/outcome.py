@@ -1,6 +1,7 @@
 """What a run found, written down: centroids, model, trace, page and report."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,13 +11,13 @@ from pipeline.assign.write import Assigned
 from pipeline.config import LoadedConfig
 from pipeline.engines import Engine
 from pipeline.engines.machine import peak_memory_bytes
-from pipeline.evaluate.checks import run_checks
+from pipeline.evaluate.checks import run_checks, status_of
 from pipeline.evaluate.classes import ConfusionTables
 from pipeline.evaluate.drift import drift_rows, histograms, missing_shares
 from pipeline.evaluate.metrics import davies_bouldin, describe_sweep, variance_ratio
 from pipeline.evaluate.profiles import Profiler, ratio
 from pipeline.evaluate.sampled import labels_by, labels_in_order, sample_drift, sample_silhouette
-from pipeline.evaluate.warnings import warnings_for
+from pipeline.evaluate.warnings import about_empty_features, warnings_for
 from pipeline.file_names import MODEL, PAGE, REPORT, TRACE
 from pipeline.jobs.clustering import Clustering
 from pipeline.jobs.lineage import Lineage, settings_digest
@@ -42,6 +43,7 @@ from pipeline.report import (
 )
 from pipeline.stability import Matching
 from pipeline.store import Draft, Folder
+from pipeline.text import listed
 
 SWEEP_ROWS = 1000
 
@@ -62,9 +64,9 @@ class Outcome:
         member_means = ratio(train.originals, weights - train.absent, tiny=1e-9 * weights)
         write_centroids(draft, self.data.encoding, assigned.centroids, assigned.census.totals.counts, member_means)
         draft.write(MODEL, to_json(self._fitted()))
-        report = self._report(list(engine.in_parallel(self._metrics, (0, 1))), stages)
+        report = self._report(list(engine.in_parallel(self._metrics, (0, 1))))
         self._write_explanations(draft, report)
-        report["seconds"] |= stages.seconds()
+        report["seconds"] = stages.seconds() | report["seconds"]
         report["peak_memory_bytes"] = peak_memory_bytes()
         draft.write(REPORT, to_json(report))
         return report
@@ -115,20 +117,19 @@ class Outcome:
             reference,
         )
 
-    def _report(self, metrics: list[Metrics], stages: Stages) -> RunReport:
+    def _report(self, metrics: list[Metrics]) -> RunReport:
         data, fit, confusion, baseline = self.data, self.clustering.fit, self._confusion, self.lineage.baseline
         sizes, unit, stability = self.assigned.census.totals.counts, data.encoding.inertia_unit, self._stability()
         drift = sample_drift(baseline, data.sample, self._missing_shares) if baseline else None
-        reassigned = None if stability is None else 1.0 if stability["reassigned"] is None else stability["reassigned"]
         limits = self.settings.config.checks
-        checks = run_checks(limits, sizes, metrics[0]["silhouette"], self._missing_shares, reassigned, drift)
+        checks = run_checks(limits, sizes, metrics[0]["silhouette"], self._missing_shares, drift, stability)
         total, test = data.split.rows, data.split.test_rows
         return RunReport(
             format_version=FORMAT_VERSION,
             kind="run",
-            status="passed" if all(check["passed"] for check in checks) else "failed_checks",
+            status=status_of(checks),
             run_id=self.run_id,
-            warnings=[*self._lost_ids(stability), *warnings_for(data, fit, self.assigned)],
+            warnings=[*self._losses(stability), *warnings_for(data, fit, self.assigned)],
             checks=checks,
             config=self.settings.public,
             versions=versions(),
@@ -151,8 +152,8 @@ class Outcome:
             clusters=list(self._profiler.clusters()),
             stability=stability,
             drift=drift,
-            seconds=stages.seconds(),
-            peak_memory_bytes=peak_memory_bytes(),
+            seconds={},  # These two are known last.
+            peak_memory_bytes=0,
         )
 
     def _metrics(self, split: int) -> Metrics:
@@ -201,7 +202,11 @@ class Outcome:
         matching = self.clustering.matching or Matching(self.assigned.labeller.numbers, [])
         return matching.report(previous, self.clustering.start, reassigned)
 
-    def _lost_ids(self, stability: Stability | None) -> list[str]:
-        if stability is None or stability["ids_carried_over"] or not self.settings.config.output.stable_ids:
-            return []
-        return ["Cluster ids could not be carried over: this run shares no feature with the previous one."]
+    def _losses(self, stability: Stability | None) -> Iterator[str]:
+        """What the previous run had and this one lacks."""
+        if stability and not stability["ids_carried_over"] and self.settings.config.output.stable_ids:
+            yield "Cluster ids could not be carried over: this run shares no feature with the previous one."
+        features = self.lineage.previous.encoding.names if self.lineage.previous else []
+        if gone := [name for name in features if name not in self.data.roles.uses]:
+            yield f"The input no longer has these features of the previous run: {listed(gone)}."
+        yield from about_empty_features(self._missing_shares)

@@ -4,9 +4,10 @@ from pipeline.assign.labels import Labeller
 from pipeline.config import LoadedConfig
 from pipeline.engines import open_engine
 from pipeline.engines.machine import peak_memory_bytes
-from pipeline.evaluate.checks import run_checks
+from pipeline.evaluate.checks import run_checks, status_of
 from pipeline.evaluate.drift import measure_drift, missing_shares
 from pipeline.evaluate.sampled import sample_drift, sample_silhouette
+from pipeline.evaluate.warnings import about_empty_features
 from pipeline.file_names import REPORT
 from pipeline.inputs import Source, open_source
 from pipeline.jobs.lineage import find_baseline
@@ -18,7 +19,6 @@ from pipeline.publish.stored import read_model
 from pipeline.publish.tables import LabelsFile
 from pipeline.report import FORMAT_VERSION, PredictionReport, RunReport, ScoredCluster, ScoredRows, to_json
 from pipeline.store import Folder, PredictionStore
-from pipeline.text import listed
 
 
 def predict(folder: Folder, run: RunReport, settings: LoadedConfig, out: str) -> tuple[PredictionReport, Folder]:
@@ -29,7 +29,7 @@ def predict(folder: Folder, run: RunReport, settings: LoadedConfig, out: str) ->
         with stages("open", "Looking at the input"):
             source = open_source(config.input)
         with stages("assign", f"Labelling every row with one of {model.k:,} clusters"):
-            model, scored = score(engine, source, model, run, config.input, LabelsFile(draft))
+            model, scored = score(engine, source, model, run, config, LabelsFile(draft))
         report = _report(draft.run_id, settings, source, model, baseline, scored, stages)
         draft.write(REPORT, to_json(report))
         return report, store.publish(draft, passed=report["status"] == "passed")
@@ -47,7 +47,6 @@ def _report(
     sizes, limits = scored.totals.counts, settings.config.checks
     kept, sample = int(sizes.sum()), scored.samples.joined()
     missing = missing_shares(scored.missing, model.encoding.names, scored.rows)
-    empty = [name for name, share in missing.items() if share == 1]
     if baseline:
         drift = sample_drift(baseline, sample, missing)
     else:
@@ -55,14 +54,14 @@ def _report(
     silhouette = None
     if limits.min_silhouette is not None:
         silhouette = sample_silhouette(sample, Labeller.of(model).label(sample.encoded(model.encoding))[0], kept)
-    checks = run_checks(limits, sizes, silhouette, missing, None, drift)
+    checks = run_checks(limits, sizes, silhouette, missing, drift)
     return PredictionReport(
         format_version=FORMAT_VERSION,
         kind="prediction",
-        status="passed" if all(check["passed"] for check in checks) else "failed_checks",
+        status=status_of(checks),
         run_id=run_id,
         model_run=model.fitted.run_id,
-        warnings=[f"No row has a value for {listed(empty)}."] if empty else [],
+        warnings=list(about_empty_features(missing)),
         checks=checks,
         config=settings.public,
         versions=versions(),

@@ -1,4 +1,4 @@
-"""A run: load -> split -> scale -> fit -> assign -> publish."""
+"""A run: open -> load -> prepare (split and scale) -> fit -> assign -> report -> publish."""
 
 from typing import NamedTuple
 
@@ -42,9 +42,9 @@ def _cluster(settings: LoadedConfig, engine: Engine, store: RunStore, draft: Dra
         with stage("load", "Reading the input"):
             roles = assign_roles(source, config)
             lineage = read_lineage(store, config, source, roles)
-            if lineage.parent:
-                roles = keep_features(roles, lineage.parent.encoding.names, config)
-            loaded = load(engine, source, roles, config.input)
+            if lineage.parent and lineage.previous_report:
+                roles = keep_features(roles, lineage.previous_report, config)
+            loaded = load(engine, source, roles)
         with stage("prepare", f"Splitting and scaling {loaded.rows:,} rows"):
             data = prepare(engine, loaded, config, lineage.parent.encoding if lineage.parent else None)
         with stage("fit", f"Clustering on {len(data.roles.features):,} features"):

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.assign.labels import Labeller
-from pipeline.config.settings import Input
+from pipeline.config.settings import Config
 from pipeline.engines import Chunk, Engine, Partitions
 from pipeline.engines.base import TableSink
 from pipeline.evaluate.drift import drift_rows
@@ -55,12 +55,12 @@ class Scored:
 
 
 def score(
-    engine: Engine, source: Source, model: Model, run: RunReport, given: Input, sink: TableSink
+    engine: Engine, source: Source, model: Model, run: RunReport, config: Config, sink: TableSink
 ) -> tuple[Model, Scored]:
     """Write each row's label to the sink. The model comes back with its features spelled as this source has them."""
-    model, roles = for_scoring(model, run, source, given)
+    model, roles = for_scoring(model, run, source, config.input)
     encoding, labeller, make_block = model.encoding, Labeller.of(model), engine.make_block
-    size = drift_rows(encoding.width)
+    size, seed = drift_rows(encoding.width), config.seed
 
     def label_all(chunks: Partitions[Chunk], layout: Layout) -> Scored:
         def label(chunk: Chunk) -> tuple[pa.Table, Summary]:
@@ -68,7 +68,7 @@ def score(
             part = encode(staged, encoding, np.zeros(len(staged), bool), make_block)
             labelled = labeller.label(part)[0]
             # The number of rows is not known yet, so draw enough for the case that the input ends here.
-            sample = RowSample.draw(staged, part.is_test, 0, size / (staged.first_row + len(staged)))
+            sample = RowSample.draw(staged, part.is_test, seed, size / (staged.first_row + len(staged)))
             missing = staged.rows_with_gaps()
             summary = Summary(len(staged), labelled.totals, len(labelled.outliers), missing, sample, chunk.notes)
             return labeller.table(part, [labelled], part.carried, split=False), summary
@@ -79,4 +79,4 @@ def score(
         return scored
 
     with locating_rows(source):
-        return model, read_through(engine, source, roles, given, label_all, encoding.width)
+        return model, read_through(engine, source, roles, label_all, encoding.width)

@@ -92,3 +92,14 @@ def keep_nearest(labels: Ints, squared: Floats, rows: Ints, best: Floats, best_r
                 best[label, place], best_rows[label, place] = best[label, place - 1], best_rows[label, place - 1]
                 place -= 1
             best[label, place], best_rows[label, place] = squared[at], rows[at]
+
+
+def fill_distances(points: Floats, queries: Floats, table: Floats) -> Floats:
+    """The table is (points, queries)."""
+    distance_table(points, tiled(queries), table)
+    return table
+
+
+def tiled(queries: Floats) -> Floats:
+    """(tiles, d, QUERIES), with the last tile filled up by repeats."""
+    return np.resize(queries, (-(-len(queries) // QUERIES), QUERIES, queries.shape[1])).transpose(0, 2, 1).copy()

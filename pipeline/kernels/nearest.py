@@ -59,6 +59,7 @@ class Work(NamedTuple):
 def assign_rows(job: Pass, origin: Floats) -> None:
     bounds, n, (k, width) = job.bounds, len(job.labels), job.centroids.shape
     slots, room = -(-k // STRIDE) * STRIDE, n if bounds.previous.size else rows_at_once(width)
+    # As Screen.empty would, but the search makes thousands of short passes, and Python would take longer than they do.
     spare = np.empty((slots + LANES) * width + (MAX_GROUPS + 3) * LANES, np.float32)
     tile = spare[-spare.ctypes.data % 64 // 4 :]
     doubled, lanes = tile[LANES * width :], tile[(LANES + slots) * width :]

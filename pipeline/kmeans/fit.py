@@ -12,9 +12,11 @@ from pipeline.kmeans import seeding
 from pipeline.kmeans.block import Blocks
 from pipeline.kmeans.lloyd import Descent, Solution, lloyd
 from pipeline.kmeans.sample import Sample, pass_work, sample_by_error, uniform_sample, with_distinct_rows
-from pipeline.kmeans.search import STRIDE, Search
+from pipeline.kmeans.search import OVERSHOOT, Search
 from pipeline.kmeans.sizes import block_rows
-from pipeline.kmeans.sweep import Reason, Sweep, sweep
+from pipeline.kmeans.sweep import Sweep, sweep
+from pipeline.report import KReason
+from pipeline.text import counted
 
 AUTO_MAX_K, EMBEDDING_MAX_K = 20, 1024
 WORK_PER_CLUSTER, WORK_PER_SWEPT_K = 3e6, 1.5e6
@@ -45,7 +47,7 @@ class Plan:
 @dataclass(frozen=True)
 class Fit:
     descent: Descent
-    k_reason: Reason = "given"
+    k_reason: KReason = "given"
     sweep: Sweep | None = None
 
     @property
@@ -75,7 +77,7 @@ def _fit_k(training: Training, plan: Plan, k: int) -> Descent:
     if not from_sample:
         return refine(training, plan, start)
     is_cheap = training.rows * training.width * max(k / 30, 1) < CHEAP_CELLS
-    return refine(training, replace(plan, tol=plan.tol / 20) if is_cheap else plan, start, STRIDE)
+    return refine(training, replace(plan, tol=plan.tol / 20) if is_cheap else plan, start, OVERSHOOT)
 
 
 def refine(training: Training, plan: Plan, start: Floats, stride: float = 1.0) -> Descent:
@@ -138,9 +140,15 @@ def _sample(training: Training, plan: Plan, k: int, rng: np.random.Generator) ->
     return sample_by_error(blocks, pilot, rough, size, k, plan.seed)
 
 
+def most_clusters(choices: int | range | None, rows: int, *, embeddings: bool = False) -> int:
+    if choices is None:
+        return min(round(math.sqrt(rows)), EMBEDDING_MAX_K if embeddings else AUTO_MAX_K)
+    return min(choices if isinstance(choices, int) else choices[-1], rows)
+
+
 def _sweep(training: Training, plan: Plan) -> Sweep:
     assert not isinstance(plan.k, int)
-    wanted = plan.k or range(2, min(max(round(math.sqrt(training.rows)), 2), AUTO_MAX_K) + 1)
+    wanted = plan.k or range(2, max(most_clusters(None, training.rows), 2) + 1)
     rng = np.random.default_rng(plan.seed)
     sample, distinct = with_distinct_rows(training.blocks, _sample(training, plan, wanted[-1], rng), wanted[-1] + 1)
     if plan.k:
@@ -149,19 +157,19 @@ def _sweep(training: Training, plan: Plan) -> Sweep:
     return sweep(Search(sample, rng), candidates, distinct, training.rows, EFFORT[plan.search] * WORK_PER_SWEPT_K)
 
 
-def _choose_k(curve: Sweep, plan: Plan) -> tuple[int, Reason]:
+def _choose_k(curve: Sweep, plan: Plan) -> tuple[int, KReason]:
     if peak := curve.peak():
         return peak, "peak"
     if plan.k_without_peak:
         return plan.k_without_peak, "previous"
     if plan.embeddings and plan.k is None:
-        return min(round(math.sqrt(curve.rows)), EMBEDDING_MAX_K), "square_root"
+        return most_clusters(None, curve.rows, embeddings=True), "square_root"
     return curve.elbow(), "elbow"
 
 
 def _require_distinct(distinct: int, k: int) -> None:
     if distinct < k:
         raise InputError(
-            f"k is {k}, but the training data has only {distinct} distinct row{'s' * (distinct != 1)}. "
+            f"k is {k}, but the training data has only {counted(distinct, 'distinct row')}. "
             "Lower kmeans.k, or set it to auto."
         )

@@ -14,7 +14,7 @@ from pipeline.kmeans.lloyd import Solution, iterate, solution_at
 from pipeline.kmeans.sample import Sample, pass_work
 
 CALL_WORK = 100_000  # what Python spends on each pass, however few the rows
-STRIDE = 1.7
+OVERSHOOT = 1.7  # the stride of iterations on a sample, in steps to the mean
 BREATH_PASSES = 10  # about what a breath takes; none is begun that cannot be paid for
 MANY_CENTROIDS, HALVINGS = 1000, 6
 SMALL_CLUSTER = 300  # rows; in larger clusters one row hardly moves the mean, so Hartigan's moves add nothing
@@ -84,7 +84,7 @@ class Search:
         self._count(len(start), pruned=False)
         solution = solution_at(self.sample.parts, start)
         for _ in range(iterations if solution.inertia else 0):
-            if (following := iterate(self.sample.parts, solution, STRIDE)) is None:
+            if (following := iterate(self.sample.parts, solution, OVERSHOOT)) is None:
                 break
             self._count(len(start))
             gain, solution = solution.inertia - following.inertia, following

@@ -1,7 +1,6 @@
 """Choosing k: one solution per k, each grown from the last."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from pipeline.kmeans.lloyd import Solution, solution_at
 from pipeline.kmeans.sample import Sample
 from pipeline.kmeans.search import Search, better
 
-Reason = Literal["given", "peak", "elbow", "square_root", "previous"]
 SHARP_BEND = 6  # the last cluster gained this many times what the next one does
 CLEAN_CUT = 0.88  # share of the variance across a cut that it explains: 0.64 in a bell, 0.75 in a uniform slab
 

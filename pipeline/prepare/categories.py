@@ -8,9 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.arrays import Ints, to_numpy
+from pipeline.config.settings import Input
 from pipeline.errors import InputError
+from pipeline.inputs.cells import NumberStyle
 
 MAX_CATEGORIES = 10_000
+REGIONS = {"EU", "EMEA", "APAC", "LATAM"}  # Beside these, NA is North America.
 WHOLE_AS_DECIMAL = re.compile(r"^(-?\d+)\.0+$")
 
 
@@ -38,7 +41,13 @@ class Coded(NamedTuple):
         return cls(np.concatenate([column.recoded(index, -1) for column in columns]), values)
 
 
-def to_codes(tables: Sequence[pa.Table], name: str, gap_words: frozenset[str]) -> Coded:
+def gap_words(given: Input, *, na_is_a_value: bool) -> frozenset[str]:
+    """Fewer than among numbers: None is an answer to many a question."""
+    values = {"none", "na"} if na_is_a_value else {"none"}
+    return NumberStyle.of(given).missing - (values - {value.lower() for value in given.na_values})
+
+
+def to_codes(tables: Sequence[pa.Table], name: str, gaps: frozenset[str]) -> Coded:
     index: dict[str, int] = {}
     codes = []
     for array in (array for table in tables for array in table[name].chunks if len(array)):
@@ -47,7 +56,7 @@ def to_codes(tables: Sequence[pa.Table], name: str, gap_words: frozenset[str]) -
         encoded = array.dictionary_encode()
         require_few_values(name, max(len(index), len(encoded.dictionary)))
         texts = map(_category, encoded.dictionary.to_pylist())
-        known = [-1 if text.lower() in gap_words else index.setdefault(text, len(index)) for text in texts]
+        known = [-1 if text.lower() in gaps else index.setdefault(text, len(index)) for text in texts]
         positions, valid = to_numpy(encoded.indices)
         codes.append(np.array([*known, -1], np.int32)[positions if valid is None else np.where(valid, positions, -1)])
     return Coded(np.concatenate(codes), list(index))

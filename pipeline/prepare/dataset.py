@@ -35,7 +35,6 @@ class Dataset:
     encoded_sample: Part
     sample_chance: float
     counters: dict[str, int]  # row counters among the columns, with their first values
-    gap_words: frozenset[str]
 
 
 def prepare(engine: Engine, loaded: Loaded, config: Config, earlier: Encoding | None) -> Dataset:
@@ -76,9 +75,7 @@ def prepare(engine: Engine, loaded: Loaded, config: Config, earlier: Encoding | 
     engine.make_room(fitting_needs(loaded, config, encoding.width, size, widened=bool(log or gapped)))
     parts = loaded.staged.convert(encoded)
     encoded_sample = sample.encoded(encoding, make_block)
-    return Dataset(
-        parts, roles, encoding, split, seen, sample, encoded_sample, chance, counters, loaded.layout.gap_words
-    )
+    return Dataset(parts, roles, encoding, split, seen, sample, encoded_sample, chance, counters)
 
 
 def _merge(looks: Iterator[tuple[Survey, RowSample]]) -> tuple[Survey, RowSample]:

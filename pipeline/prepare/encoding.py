@@ -4,17 +4,16 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from pipeline.arrays import Floats
 from pipeline.config.settings import MissingRule
 from pipeline.errors import Problem, SettingsError
+from pipeline.report import FeatureKind
 
 EMBEDDING_WIDTH = 32
 OTHER_CATEGORY = "(other)"
-FeatureKind = Literal["number", "flag", "vector", "category"]
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,17 @@
 """What `features: auto` makes of each column, from its name, its kind and its first values."""
 
+import re
 from itertools import takewhile
 
 from pipeline.inputs import Column, Kind, Source
-from pipeline.inputs.cells import describe
+from pipeline.inputs.cells import SYMBOL, NumberStyle, describe
 from pipeline.prepare.carry import peek
 from pipeline.prepare.names import CALENDAR, PANDAS_INDEX, are_whole, is_code, is_identifier, is_telling, words_of
 from pipeline.prepare.uses import Use
 
 UNUSED = {Kind.TEXT: "text", Kind.DATE: "date or time", Kind.EMPTY: "empty", Kind.OTHER: "nested or binary values"}
+FROM_TEXT = Use("feature", "numbers stored as text")
+AMOUNT = re.compile(rf"[.,]\d*[1-9]|{SYMBOL}")
 
 
 def guess_uses(source: Source, columns: list[Column]) -> dict[str, Use]:
@@ -17,7 +20,9 @@ def guess_uses(source: Source, columns: list[Column]) -> dict[str, Use]:
     texts = [c.name for c in columns if c.kind is Kind.TEXT and source.states_types]
     first = {name: [str(value).strip() for value in seen] for name, seen in peek(source, numbers + texts).items()}
     uses = {c.name: _guess_use(c, first.get(c.name, []), c.name in unnamed) for c in columns}
-    return uses | {name: _use_of_text(source, name, first[name]) for name in texts if uses[name].role == "unused"}
+    has_numbers = any(use.role == "feature" for use in uses.values())
+    unused = (name for name in texts if uses[name].role == "unused")
+    return uses | {name: _use_of_text(name, first[name], source.style, has_numbers) for name in unused}
 
 
 def _guess_use(column: Column, first: list[str], is_unnamed: bool = False) -> Use:
@@ -35,16 +40,15 @@ def _guess_use(column: Column, first: list[str], is_unnamed: bool = False) -> Us
     return Use("unused", UNUSED[kind]) if kind in UNUSED else Use("feature", kind.value)
 
 
-def _use_of_text(source: Source, name: str, first: list[str]) -> Use:
+def _use_of_text(name: str, first: list[str], style: NumberStyle, has_numbers: bool) -> Use:
     """One stray blank makes pandas save amounts as text, and some tools save every column so.
 
     Beside real numbers, though, whole ones were probably stored as text to say that they are codes.
     """
-    if not all(source.style.kind_of(cell) in (Kind.NUMBER, Kind.EMPTY) for cell in first):
+    if not all(style.kind_of(cell) in (Kind.NUMBER, Kind.EMPTY) for cell in first):
         return Use("unused", UNUSED[Kind.TEXT])
-    column = describe(name, first, source.style)
-    has_numbers = any(other.kind in (Kind.NUMBER, Kind.VECTOR) for other in source.columns.values())
-    if column.kind is Kind.NUMBER and has_numbers and are_whole(first):
+    column = describe(name, first, style)
+    if column.kind is Kind.NUMBER and has_numbers and not any(map(AMOUNT.search, first)):
         return Use("unused", "whole numbers stored as text; see input.features")
     use = _guess_use(column, first)
-    return Use("feature", "numbers stored as text") if use.role == "feature" else use
+    return FROM_TEXT if use.role == "feature" else use

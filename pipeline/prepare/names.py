@@ -13,9 +13,9 @@ THING = (
 ID_WORD = re.compile(rf"ids?|uu?id|guid|{THING}id")
 PANDAS_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
 SERIAL = re.compile(rf"index|idx|level0|row|rownames|no|nr|#|({THING}|s|sl|sr|serial)(no|nr|num|number|key|code|index)")
-LONG_CODE = re.compile(r"(zip|(tele|cell|mobile)?phone|fax|ssn|isbn|ean|upc|sku)(no|nr|num|number)?")
-CODE = re.compile(rf"({THING}|area|country|county|post|postal|state|zip)code")
-PREPOSITIONS = {"by", "from", "in", "on", "per", "via"}  # `spend_on_phone` is an amount
+WHOSE = rf"({THING}|bill(ing)?|business|contact|home|main|office|primary|ship(ping)?|work)*"  # not `revenue_phone`
+LONG_CODE = re.compile(rf"{WHOSE}(zip|(tele|cell|mobile)?phone|fax|ssn|isbn|ean|upc|sku)(no|nr|num|number)?")
+CODE = re.compile(rf"{WHOSE}({THING}|area|country|county|post|postal|state|zip)code")
 CALENDAR = {"quarter": 4, "month": 12, "week": 53, "weekday": 7, "dow": 7, "day": 31, "hour": 24, "minute": 59}
 DATE_WORDS = {"date", "dt", "datum", "dob"}
 COMPACT_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
@@ -34,7 +34,7 @@ def is_id_name(name: str) -> bool:
 
 def is_telling(name: str) -> bool:
     """Whether the column's first values are worth a look."""
-    return is_id_name(name) or _is_serial_name(name) or _ends_in(CODE, name) or _ends_in(LONG_CODE, name)
+    return is_id_name(name) or _is_serial_name(name) or _spells(CODE, name) or _spells(LONG_CODE, name)
 
 
 def is_identifier(name: str, first: Sequence[str]) -> bool:
@@ -46,7 +46,7 @@ def is_identifier(name: str, first: Sequence[str]) -> bool:
 def is_code(name: str, first: Sequence[str]) -> bool:
     """A postcode, a telephone number or the like. `phone` may also be a flag or a count, but is then short."""
     is_long = 2 * sum(len(value.removesuffix(".0")) >= 4 for value in first) > len(first)
-    return (_ends_in(CODE, name) or (is_long and _ends_in(LONG_CODE, name))) and are_whole(first)
+    return (_spells(CODE, name) or (is_long and _spells(LONG_CODE, name))) and are_whole(first)
 
 
 def is_compact_date(name: str, lowest: float, highest: float) -> bool:
@@ -59,9 +59,8 @@ def are_whole(values: Sequence[str]) -> bool:
     return not any(map(_is_fraction, values))
 
 
-def _ends_in(pattern: re.Pattern[str], name: str) -> bool:
-    words = words_of(name)
-    return any(pattern.fullmatch("".join(words[-count:])) for count in (1, 2)) and PREPOSITIONS.isdisjoint(words)
+def _spells(pattern: re.Pattern[str], name: str) -> bool:
+    return bool(pattern.fullmatch("".join(words_of(name))))
 
 
 def _is_fraction(value: str) -> bool:

@@ -3,7 +3,7 @@
 from pipeline.config.settings import Config
 from pipeline.engines import Needs
 from pipeline.kmeans.block import bound_groups
-from pipeline.kmeans.fit import AUTO_MAX_K, EMBEDDING_MAX_K, search_rows
+from pipeline.kmeans.fit import most_clusters, search_rows
 from pipeline.prepare.encoding import EMBEDDING_WIDTH
 from pipeline.prepare.reading import Loaded, partition_rows
 
@@ -16,7 +16,8 @@ def fitting_needs(loaded: Loaded, config: Config, width: int, uniform_rows: int,
 
     `widened` says that float32 input becomes float64, as it does to hold logarithms and imputed means.
     """
-    k, rows = _most_clusters(config, loaded.rows, width), min(partition_rows(loaded.layout, loaded.roles), loaded.rows)
+    k = most_clusters(config.kmeans.choices, loaded.rows, embeddings=width >= EMBEDDING_WIDTH)
+    rows = min(partition_rows(loaded.layout, loaded.roles), loaded.rows)
     searched_rows = search_rows(loaded.rows, max(width, 1), k, config.kmeans.search)
     # A sample is held twice while its parts are joined, and so is a partition while it is encoded or tallied.
     sampled_rows = 2 * (min(uniform_rows, loaded.rows) + searched_rows)
@@ -24,10 +25,3 @@ def fitting_needs(loaded: Loaded, config: Config, width: int, uniform_rows: int,
     growth = rows * (12 + 4 * groups) if groups else 0  # a label, a distance and the bounds
     summaries = SUMMARY_COPIES * 8 * k * width
     return Needs(sampled_rows * row_bytes, 2 * rows * row_bytes + growth + summaries, growth)
-
-
-def _most_clusters(config: Config, rows: int, width: int) -> int:
-    choices = config.kmeans.choices
-    if choices is None:
-        choices = min(round(rows**0.5), EMBEDDING_MAX_K) if width >= EMBEDDING_WIDTH else AUTO_MAX_K
-    return min(choices if isinstance(choices, int) else choices[-1], rows)

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from pipeline.config.settings import Input
 from pipeline.engines import Chunk, Engine, Needs, Partitions
 from pipeline.errors import InputError, RowError
 from pipeline.inputs import Kind, Source
-from pipeline.inputs.cells import NumberStyle
 from pipeline.inputs.reader import TABLE_BYTES
 from pipeline.kmeans.sizes import block_rows
 from pipeline.prepare.carry import NotAllIntegers, carry, peek
@@ -32,7 +30,7 @@ class Loaded:
     notes: list[str]
 
 
-def load(engine: Engine, source: Source, roles: Roles, given: Input) -> Loaded:
+def load(engine: Engine, source: Source, roles: Roles) -> Loaded:
     def keep(chunks: Partitions[Chunk], layout: Layout) -> Loaded:
         staged = chunks.convert(partial(stage, layout=layout))
         rows, number_bytes, notes = 0, 0, list(source.notes)
@@ -42,14 +40,13 @@ def load(engine: Engine, source: Source, roles: Roles, given: Input) -> Loaded:
         require_rows(rows)
         return Loaded(source, roles, layout, staged, rows, number_bytes, notes)
 
-    return read_through(engine, source, roles, given, keep)
+    return read_through(engine, source, roles, keep)
 
 
 def read_through(
     engine: Engine,
     source: Source,
     roles: Roles,
-    given: Input,
     use: Callable[[Partitions[Chunk], Layout], Result],
     encoded_width: int = 0,
 ) -> Result:
@@ -59,7 +56,7 @@ def read_through(
     """
     not_integers: set[str] = set()
     while True:
-        layout = layout_for(source, roles, given, not_integers)
+        layout = layout_for(source, roles, not_integers)
         pieces, rows = layout.pieces(source), partition_rows(layout, roles)
         held = max([2 * TABLE_BYTES, *(piece.span.held for piece in pieces)])
         # A piece decodes to two tables at most, and a partition is then held as it is staged and as it is encoded.
@@ -95,7 +92,7 @@ def locating_rows(source: Source) -> Iterator[None]:
         raise
 
 
-def layout_for(source: Source, roles: Roles, given: Input, not_integers: Collection[str]) -> Layout:
+def layout_for(source: Source, roles: Roles, not_integers: Collection[str]) -> Layout:
     slots, first_slot = {}, 0
     for name in roles.features:
         if name not in roles.categorical:
@@ -111,6 +108,5 @@ def layout_for(source: Source, roles: Roles, given: Input, not_integers: Collect
         )
         for name in copied
     )
-    gap_words = NumberStyle.of(given).missing - ({"none"} - {value.lower() for value in given.na_values})
     weight = next(iter(roles.named("weight")), None)
-    return Layout(slots, (*roles.categorical, *roles.named("label")), carried, weight, gap_words)
+    return Layout(slots, (*roles.categorical, *roles.named("label")), carried, weight, roles.gap_words)

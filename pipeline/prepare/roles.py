@@ -6,8 +6,11 @@ from dataclasses import dataclass, replace
 from pipeline.config.settings import Config, Input, MissingRule
 from pipeline.errors import InputError, Problem, SettingsError, did_you_mean
 from pipeline.inputs import Kind, Source, match_column
+from pipeline.prepare.carry import peek
+from pipeline.prepare.categories import REGIONS, gap_words
 from pipeline.prepare.guess import UNUSED, guess_uses
-from pipeline.prepare.uses import Role, Use
+from pipeline.prepare.uses import Use
+from pipeline.report import Role, RunReport
 from pipeline.text import listed
 
 
@@ -19,6 +22,7 @@ class Roles:
     tentative: frozenset[str]  # features that the data may yet rule out, as constants or row counters
     log: list[str]
     missing: dict[str, MissingRule | float]
+    gap_words: frozenset[str]  # spellings of missing among categories, labels and kept text
 
     def named(self, role: Role) -> list[str]:
         return [name for name, use in self.uses.items() if use.role == role]
@@ -62,7 +66,7 @@ def assign_roles(source: Source, config: Config) -> Roles:
     if given.features == "auto":
         guessed = guess_uses(source, rest)
     else:
-        guessed = {column.name: Use("unused", "not under input.features") for column in rest}
+        guessed = {column.name: Use("unused", "not under input.features", is_given=True) for column in rest}
     uses = {name: uses.get(name) or guessed[name] for name in source.columns}
     features = list(dict.fromkeys([*named, *(n for n, use in uses.items() if use.role == "feature")]))
     if not features:
@@ -75,32 +79,42 @@ def assign_roles(source: Source, config: Config) -> Roles:
         raise SettingsError(*problems)
     default = given.default_missing
     tentative = frozenset(name for name in features if name in guessed)
-    return Roles(uses, features, categorical, tentative, log, {name: rules.get(name, default) for name in features})
+    missing = {name: rules.get(name, default) for name in features}
+    worded = [name for name, use in uses.items() if use.role in ("feature", "keep", "label") and name not in guessed]
+    first = peek(source, [name for name in worded if source.columns[name].kind is Kind.TEXT])
+    has_regions = any(value in REGIONS for values in first.values() for value in values)
+    return Roles(uses, features, categorical, tentative, log, missing, gap_words(given, na_is_a_value=has_regions))
 
 
-def keep_features(roles: Roles, earlier: list[str], config: Config) -> Roles:
+def keep_features(roles: Roles, previous: RunReport, config: Config) -> Roles:
     """Cluster on the features of the previous run, whatever `features: auto` would make of the columns today."""
-    uses = dict(roles.uses)
+    uses, earlier = dict(roles.uses), previous["features"]
+    ids = {name for name, column in previous["columns"].items() if column["role"] == "id"}
     for name in roles.tentative - set(earlier):
-        uses[name] = Use("unused", "not a feature of the previous run")
+        uses[name] = (
+            Use("id", "an id of the previous run")
+            if name in ids
+            else Use("unused", "not a feature of the previous run")
+        )
     for name in set(earlier) - set(roles.features):
         uses[name] = Use("feature", "a feature of the previous run")
     default = config.input.default_missing
+    log = [name for name in roles.log if name in earlier]
     missing = {name: roles.missing.get(name, default) for name in earlier}
-    return replace(roles, uses=uses, features=earlier, tentative=frozenset(), missing=missing)
+    return replace(roles, uses=uses, features=earlier, tentative=frozenset(), log=log, missing=missing)
 
 
 def _given_uses(given: Input, finder: ColumnFinder, features: list[str], categorical: list[str]) -> dict[str, Use]:
-    uses = dict.fromkeys(finder.find("input.exclude", given.exclude), Use("unused", "under input.exclude"))
-    uses |= dict.fromkeys(features, Use("feature", "under input.features"))
-    uses |= dict.fromkeys(categorical, Use("feature", "under input.categorical"))
+    uses = dict.fromkeys(finder.find("input.exclude", given.exclude), Use.given("unused", "exclude"))
+    uses |= dict.fromkeys(features, Use.given("feature", "features"))
+    uses |= dict.fromkeys(categorical, Use.given("feature", "categorical"))
     settings: dict[Role, Iterable[str | None]]
     settings = {"id": given.id, "keep": given.keep, "label": [given.label], "weight": [given.weight]}
     for role, names in settings.items():
         for name in finder.find(f"input.{role}", names):
             if name in uses and uses[name].role != "unused":
                 finder.problems.append(Problem(f"input.{role}", f"{name!r} is also {uses[name].reason}."))
-            uses[name] = Use(role, f"under input.{role}")
+            uses[name] = Use.given(role, role)
     return uses
 
 

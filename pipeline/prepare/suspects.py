@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.arrays import Floats
+from pipeline.prepare.guess import FROM_TEXT
 from pipeline.prepare.names import CALENDAR, words_of
 from pipeline.prepare.roles import Roles
 from pipeline.prepare.stage import Staged
 from pipeline.prepare.survey import Survey
 from pipeline.text import listed
 
-CODE_WORDS = {"code", "type", "class", "category", "region", "key", "no"}  # as a name's last word
+CODE_WORDS = {"code", "type", "class", "category", "region", "key", "no", "zip"}  # as a name's last word
+QUALIFIERS = {"by", "in", "last", "next", "num", "of", "per", "this"}  # `visits_last_month` is a count
 CLOCKS = ((1900, 2100), (1e9, 2.2e9), (1e12, 2.2e12))  # years, and Unix time in seconds and milliseconds
 MISSING_CODE = re.compile(r"-?99+(\.9+)?|-999\d+|-[1-9]00+")
 
@@ -21,15 +23,18 @@ MISSING_CODE = re.compile(r"-?99+(\.9+)?|-999\d+|-[1-9]00+")
 @dataclass(frozen=True)
 class Suspects:
     coded: list[str]  # codes, calendar parts and times that `features: auto` took for quantities
+    from_text: list[str]  # stored as text, which may have been meant to say that they are codes
     missing_codes: dict[str, list[str]]  # such as -999, and the features that have it
 
     @classmethod
     def among(cls, roles: Roles, seen: Survey, sample: Staged) -> "Suspects":
-        found, extremes = cls([], {}), np.column_stack([seen.numbers.lowest, seen.numbers.highest]).tolist()
+        found, extremes = cls([], [], {}), np.column_stack([seen.numbers.lowest, seen.numbers.highest]).tolist()
         for name in (name for name in roles.features if len(sample.slots.get(name, ())) == 1):
             lowest, highest = extremes[sample.slots[name].start]
             if not roles.uses[name].is_given and _looks_coded(name, lowest, highest):
                 found.coded.append(name)
+            if roles.uses[name] == FROM_TEXT:
+                found.from_text.append(name)
             for extreme in (lowest, highest):
                 if MISSING_CODE.fullmatch(code := f"{extreme:.15g}") and _stands_apart(extreme, sample.column(name)[0]):
                     found.missing_codes.setdefault(code, []).append(name)
@@ -43,14 +48,18 @@ class Suspects:
                 f"Some features look like codes or times, but are clustered as quantities: {listed(self.coded)}. "
                 "See input.exclude and input.categorical, or confirm them under input.features."
             )
+        if self.from_text:
+            yield f"Some features are stored as text: {listed(self.from_text)}. If they are codes, see input.exclude."
 
 
 def _looks_coded(name: str, lowest: float, highest: float) -> bool:
     if not (lowest.is_integer() and highest.is_integer()) or highest <= 1:
         return False
-    words = words_of(name)
-    is_calendar = any(highest <= CALENDAR.get(word, 0) for word in words) and not {"per", "num"} & set(words)
-    is_code = not CODE_WORDS.isdisjoint(words[-1:]) and not re.search(r"\d$", name)  # not NO2
+    *before, last = words_of(name) or [""]
+    if before[-1:] == ["of"] and before[0] in CALENDAR:  # day_of_week is a day
+        before, last = [], before[0]
+    is_subject = QUALIFIERS.isdisjoint(before) and not re.search(r"\d\W*$", name)  # not NO2
+    is_calendar, is_code = is_subject and highest <= CALENDAR.get(last, 0), is_subject and last in CODE_WORDS
     return is_calendar or is_code or any(start <= lowest and highest <= end for start, end in CLOCKS)
 
 

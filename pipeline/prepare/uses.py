@@ -1,15 +1,15 @@
 """What a column is used for, and why."""
 
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-Role = Literal["feature", "id", "keep", "label", "weight", "unused"]
+from pipeline.report import Role
 
 
 class Use(NamedTuple):
     role: Role
     reason: str
+    is_given: bool = False  # whether the config decided it
 
-    @property
-    def is_given(self) -> bool:
-        """Whether the config decided it."""
-        return "under input." in self.reason
+    @classmethod
+    def given(cls, role: Role, setting: str) -> "Use":
+        return cls(role, f"under input.{setting}", is_given=True)

@@ -1,5 +1,6 @@
 """Reading a run folder back. Nothing here needs the kernels, so looking at a run is quick."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, cast
@@ -11,6 +12,7 @@ from pydantic_core import from_json
 
 from pipeline.arrays import to_numpy
 from pipeline.config import load_config
+from pipeline.config.document import CONFIG_FOLDER
 from pipeline.errors import ConfigError
 from pipeline.file_names import CENTROIDS, MODEL, REPORT, TRACE
 from pipeline.model import Fitted, Model
@@ -19,7 +21,8 @@ from pipeline.store import Folder, RunStore, open_folder
 
 
 def is_config(run: str) -> bool:
-    return run.lower().endswith((".yaml", ".yml"))
+    is_bare_name = not os.path.lexists(run) and os.path.isfile(CONFIG_FOLDER / f"{run}.yaml")
+    return is_bare_name or run.lower().endswith((".yaml", ".yml"))
 
 
 def find_run(run: str) -> Folder:

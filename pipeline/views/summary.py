@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from pipeline.file_names import PAGE
 from pipeline.report import Cluster, PredictionReport, RunReport
 from pipeline.text import counted, listed
 from pipeline.views import wording
@@ -116,4 +117,4 @@ def _profile(report: RunReport, cluster: Cluster) -> Iterator[str]:
 def _files(report: RunReport | PredictionReport, location: str) -> Iterator[str]:
     yield f"Files: {location}"
     if "page" in report["seconds"]:
-        yield f"Report: {location}/report.html"
+        yield f"Report: {location}/{PAGE}"

@@ -117,7 +117,7 @@ def left_out(report: RunReport) -> Iterator[str]:
     """The columns that were not clustered, other than those that the config gave another use."""
     by_reason = defaultdict(list)
     for name, column in report["columns"].items():
-        if column["role"] == "unused" or (column["role"] == "id" and "under input." not in column["reason"]):
+        if column["role"] == "unused" or (column["role"] == "id" and column["reason"] != "under input.id"):
             by_reason[column["reason"]].append(name)
     for reason, names in by_reason.items():
         yield f"{listed(names, 6)} ({reason})"

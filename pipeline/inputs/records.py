@@ -34,6 +34,7 @@ class Shape:
         return self._in_number_columns(row, Kind.NUMBER)
 
     def words(self, row: Record) -> list[str]:
+        """`Na` would pass for a gap, but in a header it is sodium."""
         sodium = [cell for cell in self._in_number_columns(row, Kind.EMPTY) if cell == "Na"]
         return self._in_number_columns(row, Kind.TEXT, Kind.DATE, Kind.BOOLEAN) + sodium
 
