@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import filterfalse
 
 from pipeline.config.settings import Input
 from pipeline.inputs.columns import Column, Kind
@@ -108,16 +109,17 @@ def describe(name: str, cells: Iterable[str], style: NumberStyle) -> Column:
     """A few odd cells leave a column its kind, so that reading reports them and nothing is silently left out."""
     counts = Counter(cells)
     by_kind: dict[Kind, list[str]] = {kind: [] for kind in Kind}
-    for cell in counts:
+    by_kind[Kind.NUMBER] = list(filter(PLAIN.match, counts))  # Most are, and this is quicker.
+    for cell in filterfalse(PLAIN.match, counts) if len(by_kind[Kind.NUMBER]) < len(counts) else ():
         by_kind[style.kind_of(cell)].append(cell)
     empty = by_kind.pop(Kind.EMPTY)
     distinct, filled = len(counts) - len(empty), counts.total() - sum(counts[cell] for cell in empty)
     for kind in (Kind.BOOLEAN, Kind.NUMBER, Kind.DATE):
         fitting = by_kind[kind]
-        share = sum(counts[cell] for cell in fitting) / max(filled, 1)
+        share = sum(map(counts.__getitem__, fitting)) / max(filled, 1)
         few_odd_values = distinct - len(fitting) <= min(5, len(fitting))
         if share >= 0.85 or (fitting and few_odd_values and (kind is Kind.NUMBER or share > 0.6)):
-            is_padded = any(ZERO_PADDED.match(cell.strip()) for cell in fitting)
+            is_padded = any(map(ZERO_PADDED.match, map(str.strip, fitting)))
             return Column(name, kind, zero_padded=is_padded and not decimal_mark(fitting))
     return Column(name, Kind.TEXT if filled else Kind.EMPTY)
 
@@ -134,9 +136,10 @@ def number_styles(
 
 def _style(cells: Sequence[str], style: NumberStyle) -> NumberStyle:
     text = "\n".join(cells)
-    symbols = Counter(re.findall(SYMBOL, text)).most_common(1)
-    plain = all(map(PLAIN.match, cells)) and OTHER_MARK[style.decimal or "."] not in text
-    plain = plain and not any(map(style.is_doubtful, cells))
+    all_plain = all(map(PLAIN.match, cells))
+    symbols = [] if all_plain else Counter(re.findall(SYMBOL, text)).most_common(1)
+    plain = all_plain and OTHER_MARK[style.decimal or "."] not in text
+    plain = plain and not (style.decimal is None and any(map(style.is_doubtful, cells)))
     return replace(style, symbol=re.escape(symbols[0][0]) if symbols else "", plain=plain)
 
 

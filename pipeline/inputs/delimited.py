@@ -23,6 +23,7 @@ from pipeline.inputs.textual import TextReader
 
 Types = dict[str, pa.DataType]
 GLANCE_BYTES = 1000
+WIDE = 500  # columns
 TEXT_TYPES = {pa.string(), pa.binary()}
 
 
@@ -40,7 +41,7 @@ class DelimitedReader(TextReader):
         self.names, first_line = usable_names(self._fitted_names(header, rows)), header.first_line
         self.notes += header.notes
         start = text.start + line_start(head.data, first_line)
-        self.text = replace(text, start=start, delimiter=dialect.delimiter.encode())
+        self.text = replace(text, start=start, delimiter=dialect.delimiter.encode(), is_wide=len(self.names) >= WIDE)
         self.preamble = head.data[: start - text.start] if header.row else None
 
         rows = [row for row in rows if row.line >= first_line]
@@ -58,7 +59,7 @@ class DelimitedReader(TextReader):
         if not start.startswith(self.preamble) or not self._is_like_ours(start[len(self.preamble) :]):
             return None
         sibling = copy(self)
-        sibling.text = replace(text, start=text.start + len(self.preamble), delimiter=self.text.delimiter)
+        sibling.text = replace(self.text, file=text.file, start=text.start + len(self.preamble))
         sibling.path, sibling.notes = text.file.path, list(self.notes)
         sibling.columns, sibling.styles = dict(self.columns), dict(self.styles)
         sibling.undecided = {name: [] for name, column in self.columns.items() if column.kind is Kind.EMPTY}
@@ -124,7 +125,7 @@ class DelimitedReader(TextReader):
         return decimal, typed | {column.name: pa.bool_() for column in request.numbers if column.kind is Kind.BOOLEAN}
 
     def _arrow(self, data: bytes, types: Types, decimal: str, threads: bool) -> pa.Table:
-        block_size = max(MAX_LINE, 4096 * len(self.names))  # Each block has a cost for every column.
+        block_size = max(len(data) + 1, MAX_LINE) if self.text.is_wide else MAX_LINE
         table = arrow_csv.read_csv(
             pa.py_buffer(data or b"\n"),
             arrow_csv.ReadOptions(column_names=self.names, use_threads=threads, block_size=block_size),

@@ -33,6 +33,7 @@ class Text:
     encoding: str = "utf-8"
     start: int = 0  # where the data rows begin
     delimiter: bytes = b""  # set where a quoted cell may hold line breaks
+    is_wide: bool = False  # A block has a cost for every column, so wide tables are read in larger ones.
 
     @classmethod
     def of(cls, file: InputFile, encoding: str | None) -> "Text":
@@ -86,7 +87,7 @@ class Text:
         if not self.seekable:
             return [Span(0, 0, small=self.file.size < BLOCK_BYTES // 32)]
         size = self.file.size - self.start
-        count = max(1, -(-size // BLOCK_BYTES))
+        count = max(1, -(-size // (2 * BLOCK_BYTES if self.is_wide else BLOCK_BYTES)))
         return [Span(*ends, small=True) for ends in pairwise(self.start + size * n // count for n in range(count + 1))]
 
     def blocks(self, span: Span) -> Iterator[TextBlock]:

@@ -42,7 +42,8 @@ def prepare(engine: Engine, loaded: Loaded, config: Config, earlier: Encoding | 
     split = Split(loaded.rows, config.split.test_size, config.seed)
     if split.test_rows == split.rows:
         raise InputError(f"split.test_size holds out all {split.rows} rows, leaving none to train on. Lower it.")
-    size = sample_size(split.rows, loaded.layout.width, for_scaling=config.scale.method == "robust")
+    is_robust = config.scale.method == "robust"
+    size = sample_size(split.rows, loaded.layout.width, for_scaling=is_robust)
     chance, log, make_block = size / split.rows, loaded.roles.log, engine.make_block
     engine.make_room(fitting_needs(loaded, config, loaded.layout.width, size))
 
@@ -65,7 +66,8 @@ def prepare(engine: Engine, loaded: Loaded, config: Config, earlier: Encoding | 
         seen = reduce(operator.add, loaded.staged.map(look_again))
         _require_training_rows(seen)
 
-    training_sample = sample.staged.take(np.flatnonzero(fitted(sample.staged, sample.is_test)))
+    for_quantiles = fitted(sample.staged, sample.is_test) & is_robust
+    training_sample = sample.staged.take(np.flatnonzero(for_quantiles))
     stand_ins = {feature.name: feature for feature in earlier.features} if earlier else {}
     encoding = Fitter(loaded.source, config, roles, seen, training_sample, stand_ins).encoding()
 

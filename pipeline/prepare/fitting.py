@@ -35,7 +35,7 @@ class Fitter:
     config: Config
     roles: Roles
     seen: Survey
-    sample: Staged  # a uniform sample of the training rows that are kept
+    sample: Staged  # for robust scaling, a uniform sample of the training rows that are kept
     earlier: dict[str, Feature]  # stand-ins for features that have gone empty or constant since the previous run
 
     def encoding(self) -> Encoding:

@@ -73,4 +73,4 @@ def sample_size(rows: int, width: int, *, for_scaling: bool) -> int:
     """Every row of a modest table, and otherwise few enough to cost next to nothing."""
     if for_scaling or (rows <= EXACT_ROWS and rows * width <= 2**24):
         return EXACT_ROWS
-    return min(max(2**20 // max(width, 1), 10_000), 40_000)
+    return min(max(2**20 // max(width, 1), 10_000 if width <= 1000 else 4000), 40_000)

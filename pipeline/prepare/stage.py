@@ -85,7 +85,8 @@ class Staged:
 
 
 def stage(chunk: Chunk, layout: Layout) -> Staged:
-    chunk = chunk._replace(tables=tuple(_without_scraps(chunk.tables)))
+    if len(layout.slots) < MANY_COLUMNS:
+        chunk = chunk._replace(tables=tuple(_without_scraps(chunk.tables)))
     numbers = _matrix(chunk.tables, layout.slots)
     names = [name for name, slots in layout.slots.items() for _ in slots]
     single = np.array(
@@ -127,8 +128,7 @@ def _without_scraps(tables: Sequence[pa.Table]) -> Iterator[pa.Table]:
     """Each column of each table costs a few Python calls. For short tables, Arrow's copy into one is cheaper."""
     for _, run in groupby(tables, key=lambda table: (table.schema, len(table) < SHORT_TABLE)):
         alike = list(run)
-        is_scraps = len(alike) > 4 and len(alike[0]) < SHORT_TABLE
-        yield from [pa.concat_tables(alike).combine_chunks()] if is_scraps else alike
+        yield from [pa.concat_tables(alike).combine_chunks()] if len(alike[0]) < SHORT_TABLE else alike
 
 
 def _matrix(tables: Sequence[pa.Table], slots: Mapping[str, range]) -> Floats:
