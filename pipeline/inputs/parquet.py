@@ -49,7 +49,7 @@ class ParquetReader(TypedReader):
             rows += group.num_rows
             size += group.num_rows * self._row_bytes(group, request)
             if size >= TABLE_BYTES // 8 or stop == self.metadata.num_row_groups:
-                is_small = size <= 2 * TABLE_BYTES
+                is_small = size <= TABLE_BYTES
                 held = 0 if is_small else min(size, _streaming_bytes(group, len(request.names)))
                 spans.append(Span(start, stop, is_small, first_row, held))
                 start, first_row, size = stop, rows, 0
