@@ -1,6 +1,6 @@
 """Runs, from Python."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike, fspath
@@ -61,15 +61,14 @@ class Run:
         """The columns of labels.parquet for these rows, on their index. Features are found by name."""
         import pandas as pd
 
-        from pipeline.jobs.scoring import score
+        from pipeline.jobs.scoring import Scorer
 
         if not isinstance(dataframe, pd.DataFrame | pa.Table):
             raise TypeError(f"predict takes a pandas DataFrame, not {type(dataframe).__name__}.")
         settings = config_for_prediction(self.report["config"], "dataframe", ["engine.name=local", "engine.scheduler="])
-        config, sink = settings.config, _Collector()
-        with open_engine(config.engine) as engine:
-            score(engine, frame_source(dataframe, config.input), self._model, self.report, config, sink)
-        labels = _to_pandas(pa.concat_tables(sink.tables))
+        given = settings.config.input
+        with open_engine(settings.config.engine) as engine:
+            labels = _to_pandas(Scorer(engine, frame_source(dataframe, given), self._model, self.report, given).table())
         return labels if isinstance(dataframe, pa.Table) else labels.set_axis(dataframe.index)
 
     def __fspath__(self) -> str:
@@ -81,16 +80,6 @@ class Run:
     @cached_property
     def _model(self) -> Model:
         return read_model(self._folder)
-
-
-class _Collector:
-    tables: list[pa.Table]
-
-    def write_whole(self, tables: Iterable[pa.Table]) -> None:
-        self.tables = list(tables)
-
-    def write_part(self, index: int, table: pa.Table) -> None:
-        raise TypeError("a DataFrame is scored in this process, so its labels come whole")
 
 
 def _to_pandas(table: pa.Table) -> "pd.DataFrame":

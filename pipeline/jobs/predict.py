@@ -12,7 +12,7 @@ from pipeline.file_names import REPORT
 from pipeline.inputs import Source, open_source
 from pipeline.jobs.lineage import find_baseline
 from pipeline.jobs.provenance import input_summary, versions
-from pipeline.jobs.scoring import Scored, score
+from pipeline.jobs.scoring import Scored, Scorer
 from pipeline.jobs.stages import Stages
 from pipeline.model import Model
 from pipeline.publish.stored import read_model
@@ -29,8 +29,9 @@ def predict(folder: Folder, run: RunReport, settings: LoadedConfig, out: str) ->
         with stages("open", "Looking at the input"):
             source = open_source(config.input)
         with stages("assign", f"Labelling every row with one of {model.k:,} clusters"):
-            model, scored = score(engine, source, model, run, config, LabelsFile(draft))
-        report = _report(draft.run_id, settings, source, model, baseline, scored, stages)
+            scorer = Scorer(engine, source, model, run, config.input)
+            scored = scorer.write(LabelsFile(draft), config.seed)
+        report = _report(draft.run_id, settings, source, scorer.model, baseline, scored, stages)
         draft.write(REPORT, to_json(report))
         return report, store.publish(draft, passed=report["status"] == "passed")
 
