@@ -105,7 +105,7 @@ def test_a_frame_is_not_a_path(bench, iris):
 
 
 def test_many_columns_of_mixed_types_keep_their_values_and_gaps(bench):
-    values = np.random.default_rng(0).integers(0, 100, (30, 70))
+    values = np.random.default_rng(0).integers(0, 100, (30, 510))
     table = pd.DataFrame(values).add_prefix("x").astype("float32").astype({"x1": "Int32", "x2": "uint8"})
     table["x1"] += 2**24
     table.loc[3, ["x0", "x1"]] = None

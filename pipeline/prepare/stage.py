@@ -19,7 +19,7 @@ from pipeline.prepare.categories import Coded, to_codes
 from pipeline.prepare.encoding import Feature
 
 SHORT_TABLE = 4096
-MANY_COLUMNS = 64  # From here, a second copy costs less than Python's calls for each column.
+MANY_COLUMNS = 500  # From here, a second copy costs less than Python's calls for each column.
 
 
 @dataclass(frozen=True)
