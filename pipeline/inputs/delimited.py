@@ -18,7 +18,7 @@ from pipeline.inputs.header import UNCLEAR_HEADER, Header, is_rule, read_header
 from pipeline.inputs.nulls import empty_as_null
 from pipeline.inputs.reader import Request, Span, with_notes
 from pipeline.inputs.records import Record, skipped, usual_width
-from pipeline.inputs.text import MAX_LINE, SAMPLE_BYTES, TOO_LONG, Text, TextBlock, count_lines, line_start
+from pipeline.inputs.text import MAX_LINE, SAMPLE_BYTES, TOO_LONG, Text, TextBlock, count_lines, line_start, whole_lines
 from pipeline.inputs.textual import TextReader
 
 Types = dict[str, pa.DataType]
@@ -67,8 +67,7 @@ class DelimitedReader(TextReader):
 
     def _is_like_ours(self, data: bytes) -> bool:
         """Whether the first rows are whole, and write their numbers as this file does."""
-        whole_lines = data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
-        rows = list(islice(self.dialect.records(self.dialect.tidy(whole_lines)), 3))
+        rows = list(islice(self.dialect.records(self.dialect.tidy(whole_lines(data))), 3))
         if not rows or is_rule(rows[0]) or any(len(row.cells) != len(self.names) for row in rows):
             return False
         columns = zip(self.names, *(row.cells for row in rows), strict=True)

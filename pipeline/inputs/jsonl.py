@@ -12,7 +12,7 @@ from pipeline.config.settings import Input
 from pipeline.errors import InputError
 from pipeline.inputs.cells import describe, spell_number
 from pipeline.inputs.columns import Column, Kind, describe_lists, usable_names
-from pipeline.inputs.reader import Request, Span
+from pipeline.inputs.reader import Request, Span, table_of
 from pipeline.inputs.text import BLOCK_BYTES, Text, TextBlock
 from pipeline.inputs.textual import TextReader
 
@@ -113,7 +113,7 @@ class JsonLinesReader(TextReader):
                     place = self.text.place(block.offset, line)
                     raise InputError(f"{place}, column {name!r}: {value!r:.80} is not {stored} like the first values.")
             arrays[name] = pa.array(values, stored)
-        return pa.table(arrays) if arrays else pa.table({"": pa.nulls(len(objects))}).select([])
+        return table_of(arrays, len(objects))
 
     def lines_of_rows(self, block: TextBlock) -> list[int]:
         return list(self._objects(block))

@@ -70,6 +70,11 @@ class Reader(ABC):
         return f"{self.path}, row {span.first_row + row + 1}"
 
 
+def table_of(columns: dict[str, pa.Array], rows: int) -> pa.Table:
+    """It has its rows even with no column, as when they are only counted."""
+    return pa.table(columns) if columns else pa.table({"": pa.nulls(rows)}).select([])
+
+
 def with_notes(table: pa.Table, notes: Sequence[str]) -> pa.Table:
     return table.replace_schema_metadata({"pipeline.notes": json.dumps(notes)}) if notes else table
 

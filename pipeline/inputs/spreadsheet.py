@@ -16,7 +16,7 @@ from pipeline.inputs.cells import spell_number
 from pipeline.inputs.columns import Kind, match_column, usable_names
 from pipeline.inputs.files import InputFile
 from pipeline.inputs.header import read_header
-from pipeline.inputs.reader import Request, Span
+from pipeline.inputs.reader import Request, Span, table_of
 from pipeline.inputs.records import Record, skipped
 from pipeline.inputs.sampled import SampledReader
 
@@ -82,7 +82,7 @@ class SheetReader(SampledReader):
             name: (_as_numbers if name in numbers else _as_text)(self.cells[self.rows, self.positions[name]])
             for name in request.names
         }
-        yield pa.table(columns) if columns else pa.table({"": pa.nulls(len(self.rows))}).select([])
+        yield table_of(columns, len(self.rows))
 
     def place(self, span: Span, row: int) -> str:
         return f"{self.path}, row {self.rows[row] + 1}"

@@ -68,9 +68,7 @@ class Text:
             raise ValueError("it does not look like text. Set input.format or input.encoding")
         if max(map(len, data.splitlines()), default=0) > MAX_LINE:
             raise ValueError(f"it has a line of more than {MAX_LINE >> 20} MB, which is the limit")
-        return TextBlock(
-            data if is_last else data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1], self.start, is_last
-        )
+        return TextBlock(data if is_last else whole_lines(data), self.start, is_last)
 
     def spots(self, count: int = 4) -> Iterator[bytes]:
         """Whole lines from evenly spaced places, in case the first rows are not typical."""
@@ -164,6 +162,10 @@ class Text:
 
 def count_lines(data: bytes) -> int:
     return data.count(b"\n") or data.count(b"\r")
+
+
+def whole_lines(data: bytes) -> bytes:
+    return data[: max(data.rfind(b"\n"), data.rfind(b"\r")) + 1]
 
 
 def line_start(data: bytes, line: int) -> int:

@@ -40,7 +40,7 @@ def read_any_report(folder: Folder) -> RunReport | PredictionReport:
 
 
 def read_report(folder: Folder) -> RunReport:
-    report = _read_json(folder, REPORT)
+    report = read_any_report(folder)
     if report.get("kind") != "run":
         raise ConfigError(f"{folder.location} does not hold a run. Give the folder that `run` wrote, or its config.")
     return cast(RunReport, report)

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from pipeline.text import one_line, printable
+from pipeline.text import one_line
 
 UNDEFINED = "-"
 
@@ -14,7 +14,7 @@ UNDEFINED = "-"
 def show(lines: Iterable[str]) -> None:
     """Print to stdout, spelling out what its encoding lacks."""
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    text = "\n".join(printable(line).replace("\n", r"\n").rstrip() for line in lines)
+    text = "\n".join(one_line(line, len(line) * 6).rstrip() for line in lines)
     print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
